@@ -11,6 +11,21 @@ class InputError(ValueError):
     """
 
 
+class UndefinedResult(InputError):
+    """Sound input for which a quantity has no value, such as too few tokens or a constant layer.
+
+    Trying again would change nothing, so a run stores it as a result.
+    """
+
+
+class DamagedFile(InputError):
+    """A file or folder that latent-jax wrote, and that can no longer be read whole."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is damaged, or was not written by latent-jax")
+        self.path = path
+
+
 class AwaitingAnswers(Exception):
     """Work pauses until the requests in `files` are answered. The message says what to do."""
 

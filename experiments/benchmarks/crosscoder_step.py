@@ -54,7 +54,9 @@ def _our_step(sizes: Sizes) -> Callable[[], float]:
     from latent_jax.crosscoder.tracking import mean_loss
 
     x, columns, bias = _problem(sizes)
-    settings = TrainSettings(sizes.features, batch_tokens=sizes.tokens, learning_rate=LEARNING_RATE)
+    settings = TrainSettings(
+        features=sizes.features, batch_tokens=sizes.tokens, learning_rate=LEARNING_RATE
+    )
     identity = Normalisation(np.zeros(x.shape[1:], np.float32), np.ones(sizes.layers, np.float32))
     mesh, weights = training_mesh(sizes.features), Weights(columns, bias, columns)
     stepper = Stepper(settings, identity, mesh)

@@ -35,7 +35,7 @@ class Checkpoints:
         layers, width = normalisation.mean.shape
         self._run: dict[str, Any] = {
             "version": FORMAT_VERSION,
-            "settings": dataclasses.asdict(settings),
+            "settings": settings.model_dump(),
             "layers": layers,
             "width": width,
             "corpus": corpus,

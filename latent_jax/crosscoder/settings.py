@@ -1,73 +1,67 @@
 """What a training run depends on, besides its data."""
 
-import dataclasses
-import math
-import numbers
+from typing import Annotated, Literal, Self
 
-from latent_jax.errors import InputError
+from pydantic import Field, model_validator
 
-DECODERS = ("target", "source")
-DTYPES = ("auto", "float32", "bfloat16")
-MAX_FEATURES = 2**22
+from latent_jax.settings import Settings
+
+# A run's config gives these four smaller defaults than the paper's.
+_Features = Annotated[
+    int, Field(ge=1, le=2**22, description="The size of the dictionary: the paper's C.")
+]
+_Steps = Annotated[int, Field(ge=1, description="Updates of the optimiser.")]
+_BatchTokens = Annotated[int, Field(ge=1, description="Tokens in each update.")]
+_LearningRate = Annotated[
+    float, Field(gt=0, description="AdamW's rate, which falls to 0 over the last 20% of steps.")
+]
 
 
-@dataclasses.dataclass(frozen=True)
-class TrainSettings:
-    """The defaults are those of the soundness paper's Appendix C.
+class TrainSettings(Settings):
+    """The defaults are those of the soundness paper's Appendix C."""
 
-    Attributes:
-        features: C, the size of the dictionary.
-        steps: Optimiser updates.
-        batch_tokens: Tokens in each update.
-        learning_rate: AdamW's rate, which decays linearly over the last 20% of steps.
-        sparsity: α, the weight of the penalty, which warms up over the first 20% of steps.
-        target_active: If set, α starts from `sparsity` and is steered so that this many features
-            are active at a token and layer, on average.
-        decoder: `target` decodes the code so far with the target layer's columns. `source`
-            decodes each layer's code with its own columns, as the paper prints it.
-        bias: Whether the encoder has a bias.
-        weight_decay: AdamW's decay, on the encoder and decoder matrices.
-        held_out_fraction: The share of documents kept out of training, for the metrics.
-        dtype: Of the operands of the one dense product, which finds the active features. "auto"
-            is bfloat16 where the device has it. Activations, weights and moments are float32.
-        seed: Fixes the first weights, the held-out documents and the batches.
-    """
+    features: _Features = 2**15
+    steps: _Steps = 5_000
+    batch_tokens: _BatchTokens = 60_000
+    learning_rate: _LearningRate = 2e-4
 
-    features: int = 2**15
-    steps: int = 5_000
-    batch_tokens: int = 60_000
-    learning_rate: float = 2e-4
-    sparsity: float = 5e-3
-    target_active: float | None = None
-    decoder: str = "target"
+    sparsity: float = Field(5e-3, ge=0)
+    """The weight α of the penalty on active features. It rises over the first 20% of steps."""
+    target_active: float | None = Field(None, gt=0)
+    """Steers α, from `sparsity`, until this many features are active at a token and layer."""
+    decoder: Literal["target", "source"] = "target"
+    """Whose decoder columns rebuild a layer: its own, or those of the layer where a feature
+    fired, as the paper prints it."""
     bias: bool = True
-    weight_decay: float = 0.0
-    held_out_fraction: float = 0.05
-    dtype: str = "auto"
-    seed: int = 0
+    """Whether the encoder has a bias."""
+    weight_decay: float = Field(0.0, ge=0)
+    """AdamW's decay, on the encoder and decoder matrices."""
+    held_out_fraction: float = Field(0.05, gt=0, lt=1)
+    """The share of documents that is kept out of training, for the metrics."""
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the one dense product, which finds the active features. `auto` is bfloat16 where the
+    device has it. Activations, weights and moments are always float32."""
+    seed: int = Field(0, ge=0)
+    """Fixes the first weights, the held-out documents and the batches."""
 
-    def __post_init__(self) -> None:
-        for name, least in {"features": 1, "steps": 1, "batch_tokens": 1, "seed": 0}.items():
-            value = getattr(self, name)
-            valid = isinstance(value, int) and value >= least
-            self._require(name, valid, f"a whole number, {least} or more")
-        for name in ("learning_rate", "sparsity", "weight_decay", "held_out_fraction"):
-            value = getattr(self, name)
-            valid = isinstance(value, numbers.Real) and 0 <= float(value) < math.inf
-            self._require(name, valid, "a finite number, 0 or more")
-        self._require("features", self.features <= MAX_FEATURES, f"at most {MAX_FEATURES:,}")
-        self._require("learning_rate", self.learning_rate > 0, "positive")
-        self._require("held_out_fraction", 0 < self.held_out_fraction < 1, "between 0 and 1")
-        self._require("decoder", self.decoder in DECODERS, " or ".join(map(repr, DECODERS)))
-        self._require("dtype", self.dtype in DTYPES, " or ".join(map(repr, DTYPES)))
-        self._require("bias", isinstance(self.bias, bool), "True or False")
-        if (target := self.target_active) is not None:
-            valid = isinstance(target, int | float) and 0 < target < self.features
-            self._require("target_active", valid, "between 0 and the number of features")
-            self._require("sparsity", self.sparsity > 0, "positive when target_active steers it")
+    @model_validator(mode="after")
+    def _check_steering(self) -> Self:
+        if self.target_active and self.target_active >= self.features:
+            raise ValueError("the crosscoder's target_active must be under its number of features")
+        if self.target_active and not self.sparsity:
+            raise ValueError("the crosscoder's sparsity must be positive if target_active is set")
+        return self
 
-    def _require(self, name: str, valid: bool, wanted: str) -> None:
-        if not valid:
-            raise InputError(
-                f"the crosscoder's {name} must be {wanted}, not {getattr(self, name)!r}"
-            )
+
+class ConfiguredTraining(TrainSettings):
+    """The same settings in a run's config, at a size that suits a CPU."""
+
+    section = "crosscoder"
+
+    features: _Features = 2048
+    steps: _Steps = 400
+    batch_tokens: _BatchTokens = 512
+    learning_rate: _LearningRate = 1e-3
+
+    seed: int | None = Field(None, ge=0)  # type: ignore[assignment]
+    """Fixes the first weights, the held-out documents and the batches. Unset, the run's `seed`."""

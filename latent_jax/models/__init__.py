@@ -1,6 +1,5 @@
 """One decoder for every model family, its weight readers, and the residual stream."""
 
-from latent_jax.models.architecture import Architecture
-from latent_jax.models.model import LanguageModel, load_model
+import lazy_loader
 
-__all__ = ["Architecture", "LanguageModel", "load_model"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

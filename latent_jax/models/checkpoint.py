@@ -24,21 +24,32 @@ _PLACES_READ = 64
 
 
 @dataclasses.dataclass(frozen=True)
-class Checkpoint:
-    """A model whose weights are still on disk.
+class Preview:
+    """A model, apart from its weights.
 
     Attributes:
         revision: The Hub commit, or `files_digest` of the local files.
-        tensors: The `Tensor` of each parameter.
-        stop_ids: The tokens that end a generated text.
+        local_files: The files that make a model on disk. A model on the Hub has none.
     """
 
     name: str
     revision: str
     architecture: Architecture
+    load_tokenizer: Callable[[], Tokenizer]
+    local_files: tuple[Path, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint(Preview):
+    """A model whose weights are still on disk.
+
+    Attributes:
+        tensors: The `Tensor` of each parameter.
+        stop_ids: The tokens that end a generated text.
+    """
+
     tensors: Parts
     stop_ids: tuple[int, ...]
-    load_tokenizer: Callable[[], Tokenizer]
 
 
 def open_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
@@ -65,13 +76,18 @@ def open_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     return _open_gguf(name, path.absolute())
 
 
-def preview_checkpoint(name: str, revision: str | None) -> tuple[Architecture, Tokenizer]:
-    """A model's shape and tokenizer, without downloading its weights."""
+def preview_checkpoint(name: str, revision: str | None = None) -> Preview:
+    """What is known of a model without downloading its weights."""
     if Path(name).expanduser().exists() or _names_a_path(name):
-        checkpoint = open_checkpoint(name, revision)
-        return checkpoint.architecture, checkpoint.load_tokenizer()
+        return open_checkpoint(name, revision)
     folder = hub.Repository(name, revision or None).fetch(_SMALL_FILES)
-    return _read_config(name, folder)[1], _load_tokenizer(name, folder)
+    return Preview(
+        name=name,
+        revision=folder.name,
+        architecture=_read_config(name, folder)[1],
+        load_tokenizer=lambda: load_tokenizer(name, folder),
+        local_files=(),
+    )
 
 
 def _names_a_path(name: str) -> bool:
@@ -102,13 +118,15 @@ def _open_folder(name: str, folder: Path, repository: hub.Repository | None) -> 
 
     stop = _read_optional(folder / "generation_config.json").get("eos_token_id")
     stop = config.get("eos_token_id") if stop is None else stop
+    local_files = () if repository else tuple(present([*_SMALL_FILES, *shards]))
     return Checkpoint(
         name=name,
-        revision=folder.name if repository else files_digest(*present([*_SMALL_FILES, *shards])),
+        revision=folder.name if repository else files_digest(*local_files),
+        local_files=local_files,
         architecture=architecture,
         tensors=tensors,
         stop_ids=(stop,) if isinstance(stop, int) else tuple(stop or ()),
-        load_tokenizer=lambda: _load_tokenizer(name, folder),
+        load_tokenizer=lambda: load_tokenizer(name, folder),
     )
 
 
@@ -120,6 +138,7 @@ def _open_gguf(name: str, path: Path) -> Checkpoint:
     return Checkpoint(
         name=name,
         revision=files_digest(path),
+        local_files=(path,),
         architecture=architecture,
         tensors=parts,
         stop_ids=gguf_tokenizer.read_stop_ids(metadata),
@@ -146,7 +165,8 @@ def _read_optional(path: Path) -> dict:
     return read_json(path) if path.exists() else {}
 
 
-def _load_tokenizer(name: str, folder: Path) -> Tokenizer:
+def load_tokenizer(name: str, folder: Path) -> Tokenizer:
+    """The tokenizer in a folder. `name` is what messages call the model."""
     # The generic class takes tokenizer.json as it is. A model's own class may rebuild it wrongly.
     from transformers import PreTrainedTokenizerFast
 

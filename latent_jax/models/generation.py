@@ -15,6 +15,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from latent_jax.errors import InputError
+from latent_jax.models.architecture import Architecture
 from latent_jax.models.decoder import Block
 from latent_jax.models.forward import Forward, KeysAndValues
 from latent_jax.models.parameters import Params
@@ -182,3 +183,10 @@ def _choose(
     logits = forward.logits(head, h)
     keys = jax.vmap(lambda seed: jax.random.fold_in(jax.random.key(seed), step))(seeds)
     return jax.vmap(sampler)(keys, logits), jnp.isfinite(h).all()
+
+
+def cache_bytes(architecture: Architecture, batch_size: int, length: int) -> int:
+    """The keys and values that each device holds for a batch of texts of `length` tokens."""
+    rows = -(-batch_size // jax.local_device_count())
+    numbers = architecture.blocks * architecture.kv_heads * architecture.head_size
+    return 2 * 4 * rows * length * numbers

@@ -18,7 +18,7 @@ from latent_jax.models.checkpoint import Checkpoint, open_checkpoint
 from latent_jax.models.forward import Forward, KeysAndValues
 from latent_jax.models.parameters import Params, count_parameters
 from latent_jax.models.sampling import Sampler
-from latent_jax.models.sharding import fits, make_mesh
+from latent_jax.models.sharding import place
 from latent_jax.models.weights import Weights
 from latent_jax.text.packing import Chunk, Tokens, pack, round_up
 from latent_jax.text.tokenizer import Tokenizer
@@ -73,11 +73,9 @@ class LanguageModel:
         self.checkpoint, self.dtype = checkpoint, dtype
         self.name, self.architecture = checkpoint.name, checkpoint.architecture
         self.num_parameters = count_parameters(self.architecture)
-        weight_bytes = self.num_parameters * dtype.itemsize
-        self.mesh = make_mesh(self.architecture, weight_bytes, model_shards)
-        if stream_layers is None:
-            stream_layers = not fits(weight_bytes, self.mesh.shape["model"])
-        self.weights = Weights(checkpoint.tensors, dtype, self.mesh, stream_layers)
+        placement = place(self.architecture, dtype, stream_layers, model_shards)
+        self.mesh = placement.mesh
+        self.weights = Weights(checkpoint.tensors, dtype, self.mesh, placement.streamed)
         self.forward = Forward(self.architecture, dtype, self.mesh)
 
     @functools.cached_property

@@ -14,6 +14,7 @@ from jax.sharding import PartitionSpec as P
 from latent_jax import devices
 from latent_jax.errors import InputError
 from latent_jax.models.architecture import Architecture
+from latent_jax.models.parameters import count_parameters
 
 # The rest is for activations and statistics.
 _MEMORY_SHARE_FOR_WEIGHTS = 0.6
@@ -38,6 +39,35 @@ def make_mesh(architecture: Architecture, weight_bytes: int, model_shards: int |
             f"not {model_shards}"
         )
     return Mesh(np.reshape(jax.local_devices(), (-1, model_shards)), ("data", "model"))
+
+
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    """Where a model's weights go.
+
+    Attributes:
+        streamed: Whether the devices hold one block at a time.
+        device_bytes: The weights that each device holds at once.
+    """
+
+    mesh: Mesh
+    streamed: bool
+    device_bytes: int
+
+
+def place(
+    architecture: Architecture, dtype: np.dtype, stream_layers: bool | None, shards: int | None
+) -> Placement:
+    """By default, layers are streamed only if the model does not fit however it is split."""
+    held = count_parameters(architecture) * dtype.itemsize
+    mesh = make_mesh(architecture, held, shards)
+    if stream_layers is None:
+        stream_layers = not fits(held, mesh.shape["model"])
+    if stream_layers:
+        table = architecture.vocabulary * architecture.width * dtype.itemsize
+        tables = table if architecture.tied_head else 2 * table
+        held = table + 2 * (held - tables) // architecture.blocks  # One block, and the next.
+    return Placement(mesh, stream_layers, held // mesh.shape["model"])
 
 
 def partition(path: tuple, shape: tuple[int, ...], mesh: Mesh) -> P:

@@ -25,7 +25,8 @@ def dry_run(command: str, config: ConfigDict) -> dict[str, Sizes]:
     """Prints, and returns in bytes, what `latent-jax COMMAND` would need on this machine."""
     config = check_config(config)
     stages, settings = stages_of(command, config), check_settings(config)
-    a, tokenizer = preview_checkpoint(config.model.name, config.model.revision)
+    preview = preview_checkpoint(config.model.name, config.model.revision)
+    a, tokenizer = preview.architecture, preview.load_tokenizer()
     dtype, tokens = (
         jnp.dtype(devices.resolve_dtype(config.model.dtype)),
         _tokens(config, a, tokenizer),
@@ -89,7 +90,7 @@ def dry_run(command: str, config: ConfigDict) -> dict[str, Sizes]:
 
 def _local_judge(name: str) -> str:
     try:
-        size = 2 * count_parameters(preview_checkpoint(name, None)[0])
+        size = 2 * count_parameters(preview_checkpoint(name).architecture)
     except InputError as error:
         return f"The size of the local judge is unknown: {error}"
     return f"The local judge takes {size / 1e9:.1f} GB of disk, and then of the devices."

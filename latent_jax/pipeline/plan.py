@@ -141,7 +141,7 @@ class Plan:
         }
         buffer = None if self.trains_from_disk else config.crosscoder.buffer_tokens
         chain = {
-            "crosscoder": {**dataclasses.asdict(self.training), "buffer_tokens": buffer},
+            "crosscoder": {**self.training.model_dump(), "buffer_tokens": buffer},
             "spans": {"span_tokens": config.features.span_tokens, "tokens": self.span_text.digest},
             "features": _explainer(config),
             "levels": _pick(config.rules, "level", "threshold") | {"tokens": self.text.digest},
@@ -190,7 +190,7 @@ def check_settings(config: ConfigDict) -> TrainSettings:
     if config.judge.batch and config.judge.url:
         raise InputError("set judge.url or judge.batch, not both")
     check_dtype(config.model.dtype)
-    fields = {field.name for field in dataclasses.fields(TrainSettings)}
+    fields = set(TrainSettings.model_fields)
     recipe = {key: value for key, value in config.crosscoder.items() if key in fields}
     recipe["dtype"] = devices.resolve_dtype(recipe["dtype"])
     recipe["seed"] = config.seed if recipe["seed"] is None else recipe["seed"]

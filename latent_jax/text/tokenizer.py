@@ -6,6 +6,7 @@ import functools
 import re
 import uuid
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -112,6 +113,10 @@ class Tokenizer:
 
         stream = DecodeStream(skip_special_tokens=True)
         return [stream.step(self._backend, id_) or "" for id_ in np.asarray(ids).tolist()]
+
+    def save(self, folder: Path) -> None:
+        """Writes the files that `models.load_tokenizer` reads."""
+        self._wrapper.save_pretrained(folder)
 
     @functools.cached_property
     def _literal(self) -> "_LiteralEncoder":

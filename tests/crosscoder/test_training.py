@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import shutil
 import subprocess
@@ -105,7 +104,7 @@ def test_a_stopped_run_keeps_a_usable_checkpoint_and_resumes_exactly(corpus, run
 def test_a_checkpoint_of_another_run_is_refused_and_kept(corpus, run):
     x, documents = corpus
     with pytest.raises(InputError, match="different learning_rate"):
-        train(x, documents, dataclasses.replace(SETTINGS, learning_rate=1e-4), run[1])
+        train(x, documents, SETTINGS.model_copy(update={"learning_rate": 1e-4}), run[1])
     with pytest.raises(InputError, match="different activations"):
         train(x[::-1], documents, SETTINGS, run[1])
     assert_same(load_crosscoder(run[1]), run[0].crosscoder)
@@ -122,7 +121,7 @@ def test_a_missing_or_newer_checkpoint_is_refused(run, tmp_path):
 
 
 def test_mixed_precision_learns_as_well_and_keeps_float32_state(corpus, run):
-    settings = dataclasses.replace(SETTINGS, dtype="bfloat16")
+    settings = SETTINGS.model_copy(update={"dtype": "bfloat16"})
     mixed = train(*corpus, settings)
     assert mixed.held_out["normalised_mse"] == pytest.approx(
         run[0].held_out["normalised_mse"], rel=0.15
@@ -138,7 +137,7 @@ def test_mixed_precision_learns_as_well_and_keeps_float32_state(corpus, run):
 
 def test_the_printed_form_trains_without_a_bias(corpus, tmp_path):
     changes = {"decoder": "source", "bias": False, "steps": 60, "target_active": None}
-    training = train(*corpus, dataclasses.replace(SETTINGS, **changes), tmp_path)
+    training = train(*corpus, SETTINGS.model_copy(update=changes), tmp_path)
     assert not training.crosscoder.weights.bias.any()
     assert training.held_out["normalised_mse"] < 0.5
     assert load_crosscoder(tmp_path).form == "source"

@@ -22,7 +22,9 @@ from tests.crosscoder.reference import identity_normalisation
 
 def training(folder, steps=60):
     x = np.random.default_rng(0).normal(size=(600, 3, 12)).astype(np.float32)
-    settings = TrainSettings(64, steps, batch_tokens=51, learning_rate=1e-3, target_active=3.0)
+    settings = TrainSettings(
+        features=64, steps=steps, batch_tokens=51, learning_rate=1e-3, target_active=3.0
+    )
     run = train(x, np.arange(len(x)) // 5, settings, folder and folder / "checkpoints", 5)
     return run.crosscoder.weights._asdict() | {"loss": run.history["train"]["loss"]}
 

@@ -1,0 +1,9 @@
+from .crosscoder import encode_text as encode_text
+from .crosscoder import load_crosscoder as load_crosscoder
+from .errors import InputError as InputError
+from .geometry import critical_depth as critical_depth
+from .geometry import omega as omega
+from .models import load_model as load_model
+from .rules import count_rules as count_rules
+from .soundness import fit_scaling_law as fit_scaling_law
+from .soundness import sal as sal

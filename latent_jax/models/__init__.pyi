@@ -1,0 +1,14 @@
+from . import variants as variants
+from .architecture import Architecture as Architecture
+from .checkpoint import Checkpoint as Checkpoint
+from .checkpoint import files_digest as files_digest
+from .checkpoint import load_tokenizer as load_tokenizer
+from .checkpoint import open_checkpoint as open_checkpoint
+from .checkpoint import preview_checkpoint as preview_checkpoint
+from .generation import cache_bytes as cache_bytes
+from .model import LanguageModel as LanguageModel
+from .model import load_model as load_model
+from .parameters import count_parameters as count_parameters
+from .sharding import Placement as Placement
+from .sharding import place as place
+from .traces import write_traces as write_traces

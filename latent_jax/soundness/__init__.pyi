@@ -1,0 +1,15 @@
+from .kappa import Agreement as Agreement
+from .kappa import agreement as agreement
+from .level import LABELS as LABELS
+from .level import MAX_SAL as MAX_SAL
+from .level import SalResult as SalResult
+from .level import jensen_shannon as jensen_shannon
+from .level import sal as sal
+from .ranking import rank as rank
+from .scaling import PAPER_LAW as PAPER_LAW
+from .scaling import ScalingLaw as ScalingLaw
+from .scaling import fit_scaling_law as fit_scaling_law
+from .verdict import MIN_CLASS_SIZE as MIN_CLASS_SIZE
+from .verdict import Verdict as Verdict
+from .verdict import gate as gate
+from .verdict import is_measured as is_measured
