@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from latent_jax.errors import InputError, first_line
-from latent_jax.models import hub
 from latent_jax.models.architecture import Architecture, read_architecture
 from latent_jax.models.parameters import Parts, match_tensors
-from latent_jax.models.tensors import WEIGHT_FILES, open_tensors, read_json, shard_names
+from latent_jax.models.weights import hub
+from latent_jax.models.weights.files import read_json
+from latent_jax.models.weights.shards import WEIGHT_FILES, open_tensors, shard_names
 from latent_jax.text.tokenizer import Tokenizer
 
 _SMALL_FILES = (
@@ -21,6 +22,8 @@ _SMALL_FILES = (
     "chat_template.jinja",
 )
 _PLACES_READ = 64
+# Constants that older checkpoints store beside their weights.
+_BUFFERS = (".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,7 +117,9 @@ def _open_folder(name: str, folder: Path, repository: hub.Repository | None) -> 
         raise InputError(f"{name} has no weights: looked for {', '.join(WEIGHT_FILES)}")
     shards = shard_names(weight_file)
     present(shards)
-    tensors = match_tensors(architecture, open_tensors([folder / shard for shard in shards]))
+    tensors = match_tensors(
+        architecture, open_tensors([folder / shard for shard in shards], _BUFFERS)
+    )
 
     stop = _read_optional(folder / "generation_config.json").get("eos_token_id")
     stop = config.get("eos_token_id") if stop is None else stop
@@ -131,7 +136,7 @@ def _open_folder(name: str, folder: Path, repository: hub.Repository | None) -> 
 
 
 def _open_gguf(name: str, path: Path) -> Checkpoint:
-    from latent_jax.models import gguf_file, gguf_model, gguf_tokenizer
+    from latent_jax.models.weights import gguf_file, gguf_model, gguf_tokenizer
 
     metadata, tensors = gguf_file.read_gguf(path)
     architecture, parts = gguf_model.read_model(metadata, tensors)

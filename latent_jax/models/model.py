@@ -19,7 +19,7 @@ from latent_jax.models.forward import Forward, KeysAndValues
 from latent_jax.models.parameters import Params, count_parameters
 from latent_jax.models.sampling import Sampler
 from latent_jax.models.sharding import place
-from latent_jax.models.weights import Weights
+from latent_jax.models.weights.on_devices import Weights
 from latent_jax.text.packing import Chunk, Tokens, pack, round_up
 from latent_jax.text.tokenizer import Tokenizer
 

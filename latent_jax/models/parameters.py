@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -15,7 +15,7 @@ from flax import traverse_util
 from latent_jax.errors import InputError
 from latent_jax.models.architecture import Architecture
 from latent_jax.models.decoder import Block, Embedding, Head
-from latent_jax.models.tensors import Tensor, stack
+from latent_jax.models.tensors import Tensor, split_fused, stack
 
 Params = dict[str, Any]
 
@@ -92,7 +92,7 @@ def match_tensors(architecture: Architecture, tensors: Mapping[str, Tensor]) -> 
     plain = {re.sub(r"^(model|transformer)\.", "", name): t for name, t in tensors.items()}
     if architecture.family == "gpt2":  # It stores its matrices transposed.
         plain = {name: t.then(np.transpose) if ".c_" in name else t for name, t in plain.items()}
-        plain = split_qkv(plain, "c_attn", ["c_attn.query", "c_attn.key", "c_attn.value"])
+        plain = split_fused(plain, "c_attn", ["c_attn.query", "c_attn.key", "c_attn.value"])
     return assign_tensors(architecture, plain, _NAMES.get(architecture.family, _LLAMA))
 
 
@@ -128,16 +128,3 @@ def assign_tensors(
     if unused:
         raise InputError(f"the checkpoint has a tensor that we do not use: {min(unused)}")
     return parts
-
-
-def split_qkv(tensors: Mapping[str, Tensor], fused: str, parts: Sequence[str]) -> dict[str, Tensor]:
-    """The tensors, with each one of the module `fused` cut into equal `parts`."""
-
-    def cut(index: int, x: np.ndarray) -> np.ndarray:
-        return np.array_split(x, len(parts))[index]
-
-    plain = {name: tensor for name, tensor in tensors.items() if f".{fused}." not in name}
-    for name in tensors.keys() - plain.keys():
-        for index, part in enumerate(parts):
-            plain[name.replace(fused, part)] = tensors[name].then(functools.partial(cut, index))
-    return plain

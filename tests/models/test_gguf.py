@@ -11,8 +11,8 @@ import pytest
 from gguf import GGMLQuantizationType as Type
 
 import latent_jax as lj
-from latent_jax.models import gguf_file, gguf_tokenizer
 from latent_jax.models.checkpoint import open_checkpoint
+from latent_jax.models.weights import gguf_file, gguf_tokenizer
 from tests.models.make_references import REFERENCES, TINY_IDS, TINY_KEPT_TOKENS, TINY_MODELS
 from tests.models.test_parity import worst_error
 from tests.models.write_gguf import byte_level_keys, convert, sentencepiece_keys, write

@@ -13,7 +13,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 import latent_jax as lj
-from latent_jax.models import gguf_file, gguf_tokenizer
+from latent_jax.models.weights import gguf_file, gguf_tokenizer
 from tests.models.make_references import REFERENCES, TEXT, TINY_IDS, TINY_MODELS
 from tests.models.test_parity import worst_error
 from tests.models.write_gguf import byte_level_keys, convert, sentencepiece_keys, write

@@ -9,8 +9,8 @@ import transformers
 from huggingface_hub import constants
 
 from latent_jax.errors import InputError
-from latent_jax.models import hub as hub_module
 from latent_jax.models.checkpoint import open_checkpoint
+from latent_jax.models.weights import hub as hub_module
 from tests.models.folders import edit_json, save_model, tiny_tensors, weights
 from tests.models.make_references import REFERENCES
 from tests.text.small_tokenizers import byte_level

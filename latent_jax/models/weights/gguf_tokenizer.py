@@ -10,7 +10,7 @@ from gguf import TokenType
 from tokenizers import decoders, models, normalizers, pre_tokenizers
 
 from latent_jax.errors import InputError, first_line
-from latent_jax.models.gguf_file import Metadata
+from latent_jax.models.weights.gguf_file import Metadata
 from latent_jax.text.tokenizer import Tokenizer
 
 

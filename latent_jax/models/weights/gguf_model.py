@@ -9,9 +9,9 @@ import numpy as np
 
 from latent_jax.errors import InputError
 from latent_jax.models.architecture import Architecture, read_architecture
-from latent_jax.models.gguf_file import Metadata
-from latent_jax.models.parameters import Parts, assign_tensors, split_qkv
-from latent_jax.models.tensors import Tensor
+from latent_jax.models.parameters import Parts, assign_tensors
+from latent_jax.models.tensors import Tensor, split_fused
+from latent_jax.models.weights.gguf_file import Metadata
 
 _FAMILIES = {
     "gemma2": "gemma2",
@@ -97,7 +97,7 @@ def read_model(metadata: Metadata, tensors: Mapping[str, Tensor]) -> tuple[Archi
     a = _architecture(kind, _Options(metadata, kind), tensors)
 
     if kind == "gpt2":
-        tensors = split_qkv(tensors, "attn_qkv", ["attn_q", "attn_k", "attn_v"])
+        tensors = split_fused(tensors, "attn_qkv", ["attn_q", "attn_k", "attn_v"])
     if kind == "llama":
         for name, tensor in tensors.items():
             if ".attn_q." in name or ".attn_k." in name:

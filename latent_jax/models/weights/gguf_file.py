@@ -9,9 +9,9 @@ import gguf
 import numpy as np
 
 from latent_jax.errors import InputError
-from latent_jax.models.tensors import (
+from latent_jax.models.tensors import Tensor
+from latent_jax.models.weights.files import (
     FLOAT_TYPES,
-    Tensor,
     damaged,
     float_tensor,
     read_bytes,

@@ -1,0 +1,1 @@
+"""From a checkpoint's files, on disk or on the Hub, to parameters on the devices."""
