@@ -4,12 +4,15 @@ import dataclasses
 import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from latent_jax.errors import InputError, first_line
-from latent_jax.models.architecture import Architecture, read_architecture
-from latent_jax.models.parameters import Parts, match_tensors
+from latent_jax.models.architecture import Architecture
+from latent_jax.models.families import FAMILIES, read_architecture
+from latent_jax.models.parameters import Parts
 from latent_jax.models.weights import hub
 from latent_jax.models.weights.files import read_json
+from latent_jax.models.weights.matching import match_tensors
 from latent_jax.models.weights.shards import WEIGHT_FILES, open_tensors, shard_names
 from latent_jax.text.tokenizer import Tokenizer
 
@@ -21,9 +24,10 @@ _SMALL_FILES = (
     "special_tokens_map.json",
     "chat_template.jinja",
 )
+
+# `files_digest` samples each file at evenly spaced places.
 _PLACES_READ = 64
-# Constants that older checkpoints store beside their weights.
-_BUFFERS = (".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq")
+_BYTES_PER_PLACE = 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,52 +91,81 @@ def preview_checkpoint(name: str, revision: str | None = None) -> Preview:
     return Preview(
         name=name,
         revision=folder.name,
-        architecture=_read_config(name, folder)[1],
+        architecture=read_architecture(_read_config(name, folder)),
         load_tokenizer=lambda: load_tokenizer(name, folder),
         local_files=(),
     )
 
 
 def _names_a_path(name: str) -> bool:
-    looks_local = name.startswith((".", "~")) or Path(name).anchor or name.count("/") > 1
-    return bool(looks_local) or name.lower().endswith(".gguf")
+    """Whether a name cannot be an id on the Hub."""
+    return (
+        name.startswith((".", "~"))
+        or bool(Path(name).anchor)
+        or name.count("/") > 1
+        or name.lower().endswith(".gguf")
+    )
 
 
-def _read_config(name: str, folder: Path) -> tuple[dict, Architecture]:
+def _read_config(name: str, folder: Path) -> dict[str, Any]:
     if not (folder / "config.json").exists():
         raise InputError(f"{name} has no config.json (for GGUF, give the path of the file itself)")
-    config = read_json(folder / "config.json")
-    return config, read_architecture(config)
+    return read_json(folder / "config.json")
 
 
 def _open_folder(name: str, folder: Path, repository: hub.Repository | None) -> Checkpoint:
-    def present(files: Sequence[str]) -> list[Path]:
-        if repository and not all((folder / file).exists() for file in files):
-            repository.fetch(files)
-        return [folder / file for file in files if (folder / file).exists()]
-
-    config, architecture = _read_config(name, folder)
-    weight_file = next((path for file in WEIGHT_FILES for path in present([file])), None)
-    if not weight_file:
-        raise InputError(f"{name} has no weights: looked for {', '.join(WEIGHT_FILES)}")
-    shards = shard_names(weight_file)
-    present(shards)
-    tensors = match_tensors(
-        architecture, open_tensors([folder / shard for shard in shards], _BUFFERS)
-    )
-
-    stop = _read_optional(folder / "generation_config.json").get("eos_token_id")
-    stop = config.get("eos_token_id") if stop is None else stop
-    local_files = () if repository else tuple(present([*_SMALL_FILES, *shards]))
+    config = _read_config(name, folder)
+    architecture = read_architecture(config)
+    shards = _fetch_shards(name, folder, repository)
+    tensors = _open_parameters(architecture, shards)
+    if repository:
+        local_files: tuple[Path, ...] = ()
+        revision = folder.name
+    else:
+        small_files = [folder / file for file in _SMALL_FILES if (folder / file).exists()]
+        local_files = (*small_files, *shards)
+        revision = files_digest(*local_files)
     return Checkpoint(
         name=name,
-        revision=folder.name if repository else files_digest(*local_files),
+        revision=revision,
         local_files=local_files,
         architecture=architecture,
         tensors=tensors,
-        stop_ids=(stop,) if isinstance(stop, int) else tuple(stop or ()),
+        stop_ids=_read_stop_ids(folder, config),
         load_tokenizer=lambda: load_tokenizer(name, folder),
     )
+
+
+def _fetch_shards(name: str, folder: Path, repository: hub.Repository | None) -> list[Path]:
+    """The weight files, in the first format that the model has. Only those are downloaded."""
+
+    def fetch(files: Sequence[str]) -> None:
+        if repository and not all((folder / file).exists() for file in files):
+            repository.fetch(files)
+
+    for file in WEIGHT_FILES:
+        fetch([file])
+        if (folder / file).exists():
+            shards = shard_names(folder / file)
+            fetch(shards)
+            return [folder / shard for shard in shards]
+    raise InputError(f"{name} has no weights: looked for {', '.join(WEIGHT_FILES)}")
+
+
+def _open_parameters(architecture: Architecture, shards: Sequence[Path]) -> Parts:
+    family = FAMILIES[architecture.family]
+    stored = open_tensors(shards, family.buffers)
+    tensors = {name.removeprefix(family.tensor_prefix): tensor for name, tensor in stored.items()}
+    return match_tensors(architecture, family.rearrange(architecture, tensors), family.tensor_names)
+
+
+def _read_stop_ids(folder: Path, config: dict[str, Any]) -> tuple[int, ...]:
+    stated = _read_optional(folder / "generation_config.json").get("eos_token_id")
+    if stated is None:
+        stated = config.get("eos_token_id")
+    if isinstance(stated, int):
+        return (stated,)
+    return tuple(stated or ())
 
 
 def _open_gguf(name: str, path: Path) -> Checkpoint:
@@ -153,7 +186,9 @@ def _open_gguf(name: str, path: Path) -> Checkpoint:
 
 def files_digest(*paths: Path) -> str:
     """Changes whenever one of these files or folders does, without reading gigabytes."""
-    files = [f for path in paths for f in (sorted(path.glob("*.*")) if path.is_dir() else [path])]
+    files: list[Path] = []
+    for path in paths:
+        files += sorted(path.glob("*.*")) if path.is_dir() else [path]
     digest = hashlib.sha256()
     for file in filter(Path.is_file, files):
         status = file.stat()
@@ -162,11 +197,11 @@ def files_digest(*paths: Path) -> str:
         with file.open("rb", buffering=0) as content:
             for place in range(_PLACES_READ):
                 content.seek(status.st_size * place // _PLACES_READ)
-                digest.update(content.read(1024))
+                digest.update(content.read(_BYTES_PER_PLACE))
     return digest.hexdigest()[:40]
 
 
-def _read_optional(path: Path) -> dict:
+def _read_optional(path: Path) -> dict[str, Any]:
     return read_json(path) if path.exists() else {}
 
 

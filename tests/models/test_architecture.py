@@ -9,7 +9,7 @@ import pytest
 
 from experiments.benchmarks.model_shapes import MODEL_SHAPES
 from latent_jax.errors import InputError
-from latent_jax.models.architecture import read_architecture
+from latent_jax.models.families import read_architecture
 from latent_jax.models.parameters import count_parameters
 from tests.models.make_references import REFERENCES, TINY_MODELS
 
