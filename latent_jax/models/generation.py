@@ -7,7 +7,6 @@ its own cache. Axes: b rows, s cached positions, n key-value heads, k a head's s
 import functools
 import math
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -18,13 +17,11 @@ from latent_jax.errors import InputError
 from latent_jax.models.architecture import Architecture
 from latent_jax.models.decoder import Block
 from latent_jax.models.forward import Forward, KeysAndValues
+from latent_jax.models.packed_model import PackedModel
 from latent_jax.models.parameters import Params
 from latent_jax.models.sampling import Sampler
 from latent_jax.progress import progress_bar
 from latent_jax.text.packing import Tokens
-
-if TYPE_CHECKING:
-    from latent_jax.models.model import LanguageModel
 
 Part = tuple[Float[Array, "b n s k"], Float[Array, "b n s k"]]
 Cache = list[Part]
@@ -32,7 +29,7 @@ Cache = list[Part]
 
 
 def generate(
-    model: "LanguageModel",
+    model: PackedModel,
     prompts: Sequence[Tokens],
     max_new_tokens: int,
     sampler: Sampler,
@@ -73,7 +70,7 @@ def generate(
 class _Decoder:
     """One batch: each block's cache, and the last layer of the stream at each row's last token."""
 
-    def __init__(self, model: "LanguageModel", prompts: list[Tokens], new_tokens: int) -> None:
+    def __init__(self, model: PackedModel, prompts: list[Tokens], new_tokens: int) -> None:
         self._model, a = model, model.architecture
         self.lengths = np.array([len(prompt) for prompt in prompts], np.int32)
         self._most = int(self.lengths.max()) + new_tokens

@@ -3,7 +3,6 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -11,18 +10,16 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from latent_jax.models.forward import Forward
+from latent_jax.models.packed_model import PackedModel
 from latent_jax.models.parameters import Params
 from latent_jax.progress import progress_bar
 from latent_jax.text.packing import Tokens
-
-if TYPE_CHECKING:
-    from latent_jax.models.model import LanguageModel
 
 _ROWS_OF_LOGITS = 128
 
 
 def log_likelihoods(
-    model: "LanguageModel", prompts: Sequence[Tokens], continuations: Sequence[Tokens]
+    model: PackedModel, prompts: Sequence[Tokens], continuations: Sequence[Tokens]
 ) -> Float[np.ndarray, "prompts continuations"]:
     """log P(continuation | prompt) for every pair."""
     result = np.zeros((len(prompts), len(continuations)))
@@ -47,7 +44,7 @@ def log_likelihoods(
 
 
 def token_scores(
-    model: "LanguageModel", h: Float[Array, "s d"], slots: Tokens, targets: Tokens
+    model: PackedModel, h: Float[Array, "s d"], slots: Tokens, targets: Tokens
 ) -> Float[np.ndarray, "length"]:
     """The log-probability of each target after its slot. The head sees each slot once."""
     unique, row = np.unique(slots, return_inverse=True)

@@ -86,6 +86,11 @@ def round_up(length: int) -> int:
     return max(SMALLEST_LANE, 1 << (length - 1).bit_length())
 
 
+def round_up_to_multiple(number: int, step: int) -> int:
+    """The first multiple of `step` that is `number` or more."""
+    return (number + step - 1) // step * step
+
+
 def _place(sequences: Sequence[Tokens], capacity: int, share_prefixes: bool) -> Iterator[Tokens]:
     """The slots of each sequence along an endless row of lanes."""
     free, lane_end = 0, capacity
