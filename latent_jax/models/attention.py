@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from latent_jax import devices
 from latent_jax.models.layers import soft_cap
@@ -26,14 +26,22 @@ class Layout(NamedTuple):
     window: Int[Array, ""]
 
     def visible(
-        self, query_start: Array | int, key_start: Array | int, size: int
+        self, query_start: Int[Array, ""] | int, key_start: Int[Array, ""] | int, size: int
     ) -> Bool[Array, "t s"]:
-        """The mask of one square tile."""
-        i, j = query_start + jnp.arange(size)[:, None], key_start + jnp.arange(size)
-        distance = _tile(self.positions, query_start, size)[:, None] - _tile(
-            self.positions, key_start, size
-        )
+        """The mask of one square tile: whether the query in slot i sees the key in slot j."""
+        i = query_start + jnp.arange(size)[:, None]
+        j = key_start + jnp.arange(size)
+        query_positions = _tile(self.positions, query_start, size)[:, None]
+        distance = query_positions - _tile(self.positions, key_start, size)
         return (j <= i) & (i < j + _tile(self.reach, key_start, size)) & (distance < self.window)
+
+
+class _RunningSoftmax(NamedTuple):
+    """Over the keys so far: the top score, and two sums whose weights are relative to it."""
+
+    peak: Float[Array, "n t g 1"]
+    total_weight: Float[Array, "n t g 1"]
+    weighted_values: Float[Array, "n t g k"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,34 +90,39 @@ class Attention:
         key_starts = jnp.arange(0, k.shape[1], size)
         key_reach = (jnp.arange(k.shape[1]) + layout.reach).reshape(-1, size).max(-1)
 
-        def attend(tile: tuple[Array, Array]) -> Float[Array, "t n g k"]:
+        def attend(tile: tuple[Float[Array, "t n g k"], Int[Array, ""]]) -> Float[Array, "t n g k"]:
             """A running softmax over only those key tiles that reach this query tile."""
             q, query_start = tile
             needed = (key_starts <= query_start) & (key_reach > query_start)
             needed_so_far = jnp.cumsum(needed)
 
-            def add_keys(step: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
-                peak, total, out = state
+            def add_keys(step: Int[Array, ""], state: _RunningSoftmax) -> _RunningSoftmax:
                 key_start = size * jnp.sum(needed_so_far <= step)
                 visible = layout.visible(query_start, key_start, size)
                 scores = self.scores(q, _tile(k, key_start, size, axis=1), visible)
-                new_peak = jnp.maximum(peak, scores.max(-1, keepdims=True))
-                weights, decay = jnp.exp(scores - new_peak), jnp.exp(peak - new_peak)
-                return (
-                    new_peak,
-                    decay * total + weights.sum(-1, keepdims=True),
-                    decay * out + self.mix(weights, _tile(v, key_start, size, axis=1)),
+                peak = jnp.maximum(state.peak, scores.max(-1, keepdims=True))
+                weights = jnp.exp(scores - peak)
+                decay = jnp.exp(state.peak - peak)
+                return _RunningSoftmax(
+                    peak,
+                    decay * state.total_weight + weights.sum(-1, keepdims=True),
+                    decay * state.weighted_values
+                    + self.mix(weights, _tile(v, key_start, size, axis=1)),
                 )
 
-            out = jnp.zeros_like(q.swapaxes(0, 1))
-            state = (out[..., :1] + MASKED, out[..., :1], out)
-            _, total, out = jax.lax.fori_loop(0, needed_so_far[-1], add_keys, state)
-            return (out / jnp.maximum(total, 1)).swapaxes(0, 1)
+            zeros = jnp.zeros_like(q.swapaxes(0, 1))
+            state = _RunningSoftmax(zeros[..., :1] + MASKED, zeros[..., :1], zeros)
+            state = jax.lax.fori_loop(0, needed_so_far[-1], add_keys, state)
+            return (state.weighted_values / jnp.maximum(state.total_weight, 1)).swapaxes(0, 1)
 
-        tiles = q.reshape(-1, size, *q.shape[1:]), start + jnp.arange(0, len(q), size)
-        out = jax.vmap(attend)(tiles) if self.together else jax.lax.map(attend, tiles)
-        return out.reshape(q.shape)
+        query_tiles = q.reshape(-1, size, *q.shape[1:])
+        query_starts = start + jnp.arange(0, len(q), size)
+        tiles = (query_tiles, query_starts)
+        attended = jax.vmap(attend)(tiles) if self.together else jax.lax.map(attend, tiles)
+        return attended.reshape(q.shape)
 
 
-def _tile(x: Array, start: Array | int, size: int, axis: int = 0) -> Array:
-    return jax.lax.dynamic_slice_in_dim(x, start, size, axis)
+def _tile(
+    array: Shaped[Array, "..."], start: Int[Array, ""] | int, size: int, axis: int = 0
+) -> Shaped[Array, "..."]:
+    return jax.lax.dynamic_slice_in_dim(array, start, size, axis)

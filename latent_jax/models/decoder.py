@@ -22,27 +22,37 @@ class Embedding(nn.Module):
 
     @nn.compact
     def __call__(self, tokens: Int[Array, "t"], positions: Int[Array, "t"]) -> Float[Array, "t d"]:
-        a, init = self.architecture, nn.initializers.normal()
-        h = self.param("tokens", init, (a.vocabulary, a.width))[tokens].astype(jnp.float32)
-        h *= jnp.asarray(a.embedding_scale, self.dtype)  # Gemma was trained with it rounded.
-        if not a.rope_frequencies:
-            h += self.param("positions", init, (a.context, a.width))[positions]
+        architecture = self.architecture
+        init = nn.initializers.normal()
+        table = self.param("tokens", init, (architecture.vocabulary, architecture.width))
+        h = table[tokens].astype(jnp.float32)
+        # Gemma was trained with its scale rounded to the dtype.
+        h *= jnp.asarray(architecture.embedding_scale, self.dtype)
+        if not architecture.rope_frequencies:
+            table = self.param("positions", init, (architecture.context, architecture.width))
+            h += table[positions]
         return h
 
 
 class Mlp(nn.Module):
+    """down(activation(gate(x)) * up(x)), or down(activation(up(x))) if it has no gate."""
+
     architecture: Architecture
     split_over: tuple[str, ...] = ()
 
     @nn.compact
     def __call__(self, x: Float[Array, "t d"]) -> Float[Array, "t d"]:
-        a, activation = self.architecture, ACTIVATIONS[self.architecture.activation]
-        up = Linear(a.hidden, a.mlp_bias, name="up")(x)
-        if a.gated:
-            hidden = activation(Linear(a.hidden, a.mlp_bias, name="gate")(x)) * up
+        architecture = self.architecture
+        activation = ACTIVATIONS[architecture.activation]
+        up = Linear(architecture.hidden, architecture.mlp_bias, name="up")(x)
+        if architecture.gated:
+            gate = Linear(architecture.hidden, architecture.mlp_bias, name="gate")(x)
+            hidden = activation(gate) * up
         else:
             hidden = activation(up)
-        return Linear(a.width, a.mlp_bias, self.split_over, name="down")(hidden)
+        return Linear(architecture.width, architecture.mlp_bias, self.split_over, name="down")(
+            hidden
+        )
 
 
 class Block(nn.Module):
@@ -56,41 +66,54 @@ class Block(nn.Module):
     split_over: tuple[str, ...] = ()
 
     def setup(self) -> None:
-        a = self.architecture
-        self.attention_norm, self.mlp_norm = Norm(a), Norm(a)
-        self.query = Linear(a.heads * a.head_size, a.qkv_bias)
-        self.key = Linear(a.kv_heads * a.head_size, a.qkv_bias)
-        self.value = Linear(a.kv_heads * a.head_size, a.qkv_bias)
-        self.output = Linear(a.width, a.output_bias, self.split_over)
-        self.mlp = (Experts if a.experts else Mlp)(a, self.split_over)
-        if a.qk_norms:
-            self.query_norm, self.key_norm = Norm(a), Norm(a)
-        if a.output_norms:
-            self.attention_output_norm, self.mlp_output_norm = Norm(a), Norm(a)
+        architecture = self.architecture
+        self.attention_norm = Norm(architecture)
+        self.query = Linear(architecture.heads * architecture.head_size, architecture.qkv_bias)
+        self.key = Linear(architecture.kv_heads * architecture.head_size, architecture.qkv_bias)
+        self.value = Linear(architecture.kv_heads * architecture.head_size, architecture.qkv_bias)
+        self.output = Linear(architecture.width, architecture.output_bias, self.split_over)
+        self.mlp_norm = Norm(architecture)
+        mlp_class = Experts if architecture.experts else Mlp
+        self.mlp = mlp_class(architecture, self.split_over)
+        if architecture.qk_norms:
+            self.query_norm = Norm(architecture)
+            self.key_norm = Norm(architecture)
+        if architecture.output_norms:
+            self.attention_output_norm = Norm(architecture)
+            self.mlp_output_norm = Norm(architecture)
 
     def project(
         self, h: Float[Array, "t d"], positions: Int[Array, "t"]
     ) -> tuple[Float[Array, "t n g k"], Float[Array, "t n k"], Float[Array, "t n k"]]:
         """Scaled queries, keys and values."""
-        a, x = self.architecture, self.attention_norm(h)
-        q, k, v = (
-            f(x).reshape(len(h), -1, a.head_size) for f in (self.query, self.key, self.value)
-        )
-        if a.qk_norms:
-            q, k = self.query_norm(q), self.key_norm(k)
-        if a.rope_frequencies:
-            q, k = (rotate(y, positions, a.rope_frequencies) for y in (q, k))
-        return a.query_scale * q.reshape(len(h), a.kv_heads, -1, a.head_size), k, v
+        architecture = self.architecture
+        x = self.attention_norm(h)
+        by_head = (len(h), -1, architecture.head_size)
+        q = self.query(x).reshape(by_head)
+        k = self.key(x).reshape(by_head)
+        v = self.value(x).reshape(by_head)
+        if architecture.qk_norms:
+            q = self.query_norm(q)
+            k = self.key_norm(k)
+        if architecture.rope_frequencies:
+            q = rotate(q, positions, architecture.rope_frequencies)
+            k = rotate(k, positions, architecture.rope_frequencies)
+        q = q.reshape(len(h), architecture.kv_heads, -1, architecture.head_size)
+        return architecture.query_scale * q, k, v
 
     def update(
         self, h: Float[Array, "t d"], attended: Float[Array, "t n g k"]
     ) -> Float[Array, "t d"]:
         """Adds the outputs of attention and of the MLP to the stream."""
-        normed = self.architecture.output_norms
-        y = self.output(attended.reshape(len(h), -1))
-        h += self.attention_output_norm(y) if normed else y
-        y = self.mlp(self.mlp_norm(h))
-        return h + (self.mlp_output_norm(y) if normed else y)
+        from_attention = self.output(attended.reshape(len(h), -1))
+        if self.architecture.output_norms:
+            from_attention = self.attention_output_norm(from_attention)
+        h += from_attention
+
+        from_mlp = self.mlp(self.mlp_norm(h))
+        if self.architecture.output_norms:
+            from_mlp = self.mlp_output_norm(from_mlp)
+        return h + from_mlp
 
     def __call__(self, h: Float[Array, "t d"], positions: Int[Array, "t"]) -> Float[Array, "t d"]:
         """The block with every token attending to itself alone. It touches every weight."""
@@ -105,5 +128,6 @@ class Head(nn.Module):
 
     @nn.compact
     def __call__(self, h: Float[Array, "... d"]) -> Float[Array, "... v"]:
-        a = self.architecture
-        return soft_cap(Linear(a.vocabulary, name="logits")(Norm(a, name="norm")(h)), a.logit_cap)
+        normed = Norm(self.architecture, name="norm")(h)
+        logits = Linear(self.architecture.vocabulary, name="logits")(normed)
+        return soft_cap(logits, self.architecture.logit_cap)

@@ -12,7 +12,7 @@ import numpy as np
 from flax import traverse_util
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from latent_jax.models import sharding
 from latent_jax.models.architecture import Architecture
@@ -25,7 +25,14 @@ KeysAndValues = tuple[Float[Array, "n s k"], Float[Array, "n s k"]]
 
 
 class _Tiling(NamedTuple):
-    """Lanes on each device, tokens in a step of a lane, and attention's `tile` and `together`."""
+    """How a chunk is cut up on one kind of device.
+
+    Attributes:
+        lanes: Lanes on each device.
+        tokens: Tokens in a step of a lane.
+        attention: The `tile` of `Attention`.
+        together: The `together` of `Attention`.
+    """
 
     lanes: int
     tokens: int
@@ -47,9 +54,9 @@ class Forward:
     dtype: np.dtype
     mesh: Mesh
 
-    def shard(self, x: np.ndarray | Array) -> Array:
+    def shard(self, array: Shaped[np.ndarray | Array, "s ..."]) -> Shaped[Array, "s ..."]:
         """Gives each lane of a chunk to its devices."""
-        return jax.device_put(x, NamedSharding(self.mesh, P("data")))
+        return jax.device_put(array, NamedSharding(self.mesh, P("data")))
 
     @staticmethod
     @jax.jit
@@ -76,7 +83,8 @@ class Forward:
         self, params: Params, h: Float[Array, "t d"], layout: Layout
     ) -> Float[Array, "n t g t"]:
         """Every attention score of a block, for a chunk that is small enough to square."""
-        q, k, _ = Block(self.architecture).bind({"params": params}).project(h, layout.positions)
+        block = Block(self.architecture).bind({"params": params})
+        q, k, _ = block.project(h, layout.positions)
         return self.attention.scores(q, k.swapaxes(0, 1), layout.visible(0, 0, len(h)))
 
     def block(
@@ -86,11 +94,12 @@ class Forward:
         run = functools.partial(self._block, params, h, layout, cached)
         if self._tiling.lanes == 1:
             return run(0)
+
+        def run_to_the_end(lane: int) -> tuple[Float[Array, "s d"], KeysAndValues | None]:
+            return jax.block_until_ready(run(lane))
+
         with ThreadPoolExecutor(self._tiling.lanes) as pool:
-            lanes = pool.map(
-                lambda lane: jax.block_until_ready(run(lane)), range(self._tiling.lanes)
-            )
-            return _join(*lanes)
+            return _join(*pool.map(run_to_the_end, range(self._tiling.lanes)))
 
     @functools.partial(jax.jit, static_argnums=(0, 4))
     def _block(
@@ -99,20 +108,19 @@ class Forward:
         """One lane of each device."""
 
         def on_device(
-            params: Params, h: Array, layout: Layout, lane: int
-        ) -> tuple[Array, tuple | None]:
+            params: Params, h: Float[Array, "s d"], layout: Layout, lane: int
+        ) -> tuple[Float[Array, "s d"], KeysAndValues | None]:
             size = len(h) // self._tiling.lanes
-            h, positions, reach = (
-                jax.lax.dynamic_slice_in_dim(x, lane * size, size)
-                for x in (h, layout.positions, layout.reach)
-            )
+            h = jax.lax.dynamic_slice_in_dim(h, lane * size, size)
+            positions = jax.lax.dynamic_slice_in_dim(layout.positions, lane * size, size)
+            reach = jax.lax.dynamic_slice_in_dim(layout.reach, lane * size, size)
             h, cache = self._lane(params, h, Layout(positions, reach, layout.window))
             return h, cache if cached else None
 
         # Lanes loop for different times, so any exchange that the compiler added could hang.
         data = P("data")
         specs = traverse_util.path_aware_map(
-            lambda path, x: sharding.partition(path, x.shape, self.mesh), params
+            lambda path, leaf: sharding.partition(path, leaf.shape, self.mesh), params
         )
         return jax.shard_map(
             on_device,
@@ -126,33 +134,34 @@ class Forward:
         self, params: Params, h: Float[Array, "s d"], layout: Layout
     ) -> tuple[Float[Array, "s d"], KeysAndValues]:
         """Runs the block on one tile of tokens after another, and stops at the padding."""
-        a = sharding.one_shard(self.architecture, self.mesh)
+        architecture = sharding.one_shard(self.architecture, self.mesh)
         axes = ("model",) if self.mesh.shape["model"] > 1 else ()
-        block = Block(a, split_over=axes).bind({"params": params})
+        block = Block(architecture, split_over=axes).bind({"params": params})
         size = math.gcd(len(h), self._tiling.tokens)
         attention = dataclasses.replace(
             self.attention, tile=min(size, self._tiling.attention), together=self._tiling.together
         )
 
-        def step(index: Array, state: tuple[Array, KeysAndValues]) -> tuple[Array, KeysAndValues]:
+        def step(
+            index: Int[Array, ""], state: tuple[Float[Array, "s d"], KeysAndValues]
+        ) -> tuple[Float[Array, "s d"], KeysAndValues]:
             h, (keys, values) = state
             start = index * size
-            x, positions = (
-                jax.lax.dynamic_slice_in_dim(y, start, size) for y in (h, layout.positions)
-            )
+            x = jax.lax.dynamic_slice_in_dim(h, start, size)
+            positions = jax.lax.dynamic_slice_in_dim(layout.positions, start, size)
             q, k, v = block.project(x, positions)
             keys = jax.lax.dynamic_update_slice_in_dim(keys, k.swapaxes(0, 1), start, 1)
             values = jax.lax.dynamic_update_slice_in_dim(values, v.swapaxes(0, 1), start, 1)
             x = block.update(x, attention(q, start, keys, values, layout))
             return jax.lax.dynamic_update_slice_in_dim(h, x, start, 0), (keys, values)
 
-        empty = jnp.zeros((a.kv_heads, len(h), a.head_size), jnp.float32)
-        tiles = -(-jnp.count_nonzero(layout.reach) // size)
+        empty = jnp.zeros((architecture.kv_heads, len(h), architecture.head_size), jnp.float32)
+        tiles = -(-jnp.count_nonzero(layout.reach) // size)  # Rounded up.
         return jax.lax.fori_loop(0, tiles, step, (h, (empty, empty)))
 
     @property
     def lanes(self) -> int:
-        """How many a chunk has."""
+        """How many lanes a chunk has."""
         return self.mesh.shape["data"] * self._tiling.lanes
 
     @property
@@ -164,4 +173,5 @@ class Forward:
 
 @jax.jit
 def _join(*lanes: Any) -> Any:
+    """The lanes' results, end to end along the slots."""
     return jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=-2), *lanes)

@@ -54,8 +54,8 @@ def rotate(
     angles = positions[:, None, None] * jnp.array(frequencies, jnp.float32)
     # Without the barrier, the compiler works these out again for every head.
     cos, sin = jax.lax.optimization_barrier((jnp.cos(angles), jnp.sin(angles)))
-    a, b = jnp.split(x, 2, axis=-1)
-    return jnp.concatenate([a * cos - b * sin, b * cos + a * sin], axis=-1)
+    first, second = jnp.split(x, 2, axis=-1)
+    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
 
 
 class Linear(nn.Module):
@@ -67,8 +67,8 @@ class Linear(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "... i"]) -> Float[Array, "... o"]:
-        y = linear(x, self.param("weight", nn.initializers.normal(), (self.features, x.shape[-1])))
-        y = jax.lax.psum(y, self.split_over)
+        weight = self.param("weight", nn.initializers.normal(), (self.features, x.shape[-1]))
+        y = jax.lax.psum(linear(x, weight), self.split_over)
         if self.use_bias:
             y += self.param("bias", nn.initializers.zeros, (self.features,))
         return y
@@ -81,11 +81,12 @@ class Norm(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "... d"]) -> Float[Array, "... d"]:
-        a, shape = self.architecture, x.shape[-1:]
-        if a.layer_norm:
+        architecture = self.architecture
+        shape = x.shape[-1:]
+        if architecture.layer_norm:
             x -= x.mean(-1, keepdims=True)
-        x *= jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + a.norm_epsilon)
-        x *= a.norm_offset + self.param("weight", nn.initializers.ones, shape)
-        if a.layer_norm:
+        x *= jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + architecture.norm_epsilon)
+        x *= architecture.norm_offset + self.param("weight", nn.initializers.ones, shape)
+        if architecture.layer_norm:
             x += self.param("bias", nn.initializers.zeros, shape)
         return x

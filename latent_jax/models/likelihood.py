@@ -23,24 +23,31 @@ def log_likelihoods(
 ) -> Float[np.ndarray, "prompts continuations"]:
     """log P(continuation | prompt) for every pair."""
     result = np.zeros((len(prompts), len(continuations)))
-    by_prompt, by_continuation = (
-        sorted(range(len(group)), key=lambda i: group[i].tolist())
-        for group in (prompts, continuations)
-    )
-    pairs = list(itertools.product(by_prompt, by_continuation))
-    sequences = [np.concatenate([prompts[p], continuations[c][:-1]]) for p, c in pairs]
+    pairs = list(itertools.product(_sorted_order(prompts), _sorted_order(continuations)))
+    # A continuation's last token is scored, but nothing is predicted from it.
+    sequences = [
+        np.concatenate([prompts[row], continuations[column][:-1]]) for row, column in pairs
+    ]
 
     with progress_bar("Scoring", len(pairs), "text") as bar:
         for chunk in model.pack(sequences, share_prefixes=True):
             h = model.last_layer(chunk)
-            own = pairs[chunk.first : chunk.first + len(chunk.slots)]
-            targets = [continuations[c] for _, c in own]
-            slots = [s[-len(target) :] for s, target in zip(chunk.slots, targets, strict=True)]
-            scores = token_scores(model, h, np.concatenate(slots), np.concatenate(targets))
+            chunk_pairs = pairs[chunk.first : chunk.first + len(chunk.slots)]
+            targets = [continuations[column] for _, column in chunk_pairs]
+            predicting = [
+                slots[-len(target) :] for slots, target in zip(chunk.slots, targets, strict=True)
+            ]
+            scores = token_scores(model, h, np.concatenate(predicting), np.concatenate(targets))
             starts = np.cumsum([0, *map(len, targets[:-1])])
-            result[tuple(np.transpose(own))] = np.add.reduceat(scores, starts)
-            bar.update(len(own))
+            rows, columns = np.transpose(chunk_pairs)
+            result[rows, columns] = np.add.reduceat(scores, starts)
+            bar.update(len(chunk_pairs))
     return result
+
+
+def _sorted_order(sequences: Sequence[Tokens]) -> list[int]:
+    """The order in which neighbours share the longest prefixes."""
+    return sorted(range(len(sequences)), key=lambda index: sequences[index].tolist())
 
 
 def token_scores(
@@ -50,7 +57,7 @@ def token_scores(
     unique, row = np.unique(slots, return_inverse=True)
     scores = np.zeros(len(slots))
     for start in range(0, len(unique), _ROWS_OF_LOGITS):
-        batch = np.resize(unique[start:], _ROWS_OF_LOGITS)
+        batch = np.resize(unique[start:], _ROWS_OF_LOGITS)  # One shape, so it compiles once.
         table = np.asarray(_log_probabilities(model.forward, model.weights.head, h, batch))
         here = (start <= row) & (row < start + _ROWS_OF_LOGITS)
         scores[here] = table[row[here] - start, targets[here]]

@@ -2,12 +2,20 @@
 
 import dataclasses
 import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from latent_jax.errors import InputError
+
+
+class _Draw(NamedTuple):
+    """A token, and the key for the next draw."""
+
+    key: PRNGKeyArray
+    token: Int[Array, ""]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,11 +40,14 @@ class Sampler:
             return jnp.argmax(logits)
         p = jax.nn.softmax(logits / self.temperature)
 
-        def draw(key: PRNGKeyArray, floor: Array | float) -> tuple[PRNGKeyArray, Array]:
-            key, now = jax.random.split(key)
-            return key, jax.random.choice(now, len(p), p=jnp.where(p > floor, p, 0))
+        def draw(key: PRNGKeyArray, floor: Float[Array, ""] | float) -> _Draw:
+            key, subkey = jax.random.split(key)
+            return _Draw(key, jax.random.choice(subkey, len(p), p=jnp.where(p > floor, p, 0)))
 
-        def outside(state: tuple[PRNGKeyArray, Array]) -> Array:
-            return jnp.where(p > p[state[1]], p, 0).sum() >= self.top_p
+        def outside_nucleus(drawn: _Draw) -> Bool[Array, ""]:
+            return jnp.where(p > p[drawn.token], p, 0).sum() >= self.top_p
 
-        return jax.lax.while_loop(outside, lambda s: draw(s[0], p[s[1]]), draw(key, 0.0))[1]
+        def draw_again(rejected: _Draw) -> _Draw:
+            return draw(rejected.key, floor=p[rejected.token])
+
+        return jax.lax.while_loop(outside_nucleus, draw_again, draw(key, floor=0.0)).token

@@ -5,6 +5,7 @@ The model axis splits the heads and the MLP's hidden units, so a block sums over
 
 import dataclasses
 import math
+from collections.abc import Hashable
 
 import jax
 import numpy as np
@@ -19,20 +20,22 @@ from latent_jax.models.parameters import count_parameters
 # The rest is for activations and statistics.
 _MEMORY_SHARE_FOR_WEIGHTS = 0.6
 
+# Parameters that are split along their rows, and along their columns.
 _SPLIT_OUTPUTS = {"query", "key", "value", "gate", "up", "logits"}
 _SPLIT_INPUTS = {"output", "down", "tokens"}
 
 
 def fits(weight_bytes: int, model_shards: int) -> bool:
+    """Whether each device can hold its share of the weights, and still have room to compute."""
     return weight_bytes / model_shards <= _MEMORY_SHARE_FOR_WEIGHTS * devices.device_memory()
 
 
 def make_mesh(architecture: Architecture, weight_bytes: int, model_shards: int | None) -> Mesh:
     """This host's devices. By default the model is split only as far as it must be to fit."""
     most = math.gcd(jax.local_device_count(), architecture.kv_heads, architecture.hidden)
-    possible = [n for n in range(1, most + 1) if most % n == 0]
+    possible = [count for count in range(1, most + 1) if most % count == 0]
     if model_shards is None:
-        model_shards = next((n for n in possible if fits(weight_bytes, n)), most)
+        model_shards = next((count for count in possible if fits(weight_bytes, count)), most)
     if model_shards not in possible:
         raise InputError(
             f"on these devices the model splits into {' or '.join(map(str, possible))} shards, "
@@ -70,7 +73,7 @@ def place(
     return Placement(mesh, stream_layers, held // mesh.shape["model"])
 
 
-def partition(path: tuple, shape: tuple[int, ...], mesh: Mesh) -> P:
+def partition(path: tuple[Hashable, ...], shape: tuple[int, ...], mesh: Mesh) -> P:
     """How one parameter is split."""
     if _SPLIT_OUTPUTS.intersection(path):
         axis = max(len(shape) - 2, 0)
@@ -78,13 +81,18 @@ def partition(path: tuple, shape: tuple[int, ...], mesh: Mesh) -> P:
         axis = len(shape) - 1
     else:
         return P()
-    # Only a vocabulary can fail to divide, and then the head stays whole.
-    return P(*[None] * axis, "model") if shape[axis] % mesh.shape["model"] == 0 else P()
+    if shape[axis] % mesh.shape["model"]:
+        return P()  # Only a vocabulary can fail to divide, and then the head stays whole.
+    whole_axes = [None] * axis
+    return P(*whole_axes, "model")
 
 
 def one_shard(architecture: Architecture, mesh: Mesh) -> Architecture:
     """The part of a block that one device holds."""
-    sizes = {name: getattr(architecture, name) for name in ("heads", "kv_heads", "hidden")}
+    shards = mesh.shape["model"]
     return dataclasses.replace(
-        architecture, **{name: size // mesh.shape["model"] for name, size in sizes.items()}
+        architecture,
+        heads=architecture.heads // shards,
+        kv_heads=architecture.kv_heads // shards,
+        hidden=architecture.hidden // shards,
     )

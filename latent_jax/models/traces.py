@@ -13,8 +13,12 @@ from latent_jax.models.sampling import Sampler
 
 _SLOT = "{problem}"
 # A loop is a stretch of this many tokens or more that holds three or more copies of one piece.
-_LOOP_TOKENS, _LOOP_COPIES, _LONGEST_PIECE = 48, 3, 128
+_LOOP_TOKENS = 48
+_LOOP_COPIES = 3
+_LONGEST_PIECE = 128
+# A growing trace is checked for its end every few tokens, and only its tail is decoded.
 _CHECK_EVERY = 8
+_TAIL_TOKENS = 64
 
 
 class Trace(NamedTuple):
@@ -46,13 +50,15 @@ def write_traces(
     model: LanguageModel, problems: Sequence[str], settings: TraceSettings, batch_size: int = 32
 ) -> list[Trace]:
     """A trace for each problem. Its randomness depends on the seed and on that problem alone."""
-    tokenizer, context = model.tokenizer, model.architecture.context
-    opening = settings.prompt.partition(_SLOT)[0].strip().rpartition("\n")[2]
-    restart, start = f"\n{opening}" if opening else "\0", tokenizer.encode("")
+    tokenizer = model.tokenizer
+    context = model.architecture.context
+    restart = _restart_text(settings.prompt)
+    start = tokenizer.encode("")  # The BOS token, if the tokenizer adds one.
 
     def over(ids: list[int]) -> bool:
-        due = len(ids) % _CHECK_EVERY == 0
-        return due and (restart in tokenizer.decode(ids[-64:]) or before_loop(ids) < len(ids))
+        if len(ids) % _CHECK_EVERY:
+            return False
+        return restart in tokenizer.decode(ids[-_TAIL_TOKENS:]) or before_loop(ids) < len(ids)
 
     prompts = {
         problem: start + tokenizer.encode_plain(settings.prompt.replace(_SLOT, problem))
@@ -73,10 +79,23 @@ def write_traces(
     for (problem, prompt), ids in zip(asked.items(), written, strict=True):
         kept = before_loop(ids)
         text, restarted, _ = tokenizer.decode(ids[:kept]).partition(restart)
-        capped = len(ids) >= min(settings.max_new_tokens, context - len(prompt))
-        ended = "loop" if kept < len(ids) else "length" if capped else "finished"
-        traces[problem] = Trace(problem, text.strip(), "finished" if restarted else ended)
+        if restarted:
+            ended = "finished"
+        elif kept < len(ids):
+            ended = "loop"
+        elif len(ids) >= min(settings.max_new_tokens, context - len(prompt)):
+            ended = "length"
+        else:
+            ended = "finished"
+        traces[problem] = Trace(problem, text.strip(), ended)
     return [traces.get(problem, Trace(problem, "", "unasked")) for problem in problems]
+
+
+def _restart_text(prompt: str) -> str:
+    """What the model writes when it starts another problem: the prompt's line before the slot."""
+    before_problem = prompt.partition(_SLOT)[0].strip()
+    opening = before_problem.rpartition("\n")[2]
+    return f"\n{opening}" if opening else "\0"
 
 
 def before_loop(ids: Sequence[int]) -> int:
@@ -85,9 +104,13 @@ def before_loop(ids: Sequence[int]) -> int:
     >>> before_loop([7, 8, 9] + [1, 2] * 30), before_loop([7, 8, 9] + [1, 2] * 3)
     (5, 9)
     """
-    tokens, keep = np.asarray(ids), len(ids)
+    tokens = np.asarray(ids)
+    keep = len(ids)
     for piece in range(1, min(_LONGEST_PIECE, len(ids) // _LOOP_COPIES) + 1):
-        repeated = b"\1" * (max(_LOOP_TOKENS, _LOOP_COPIES * piece) - piece)
-        if (first := (tokens[piece:] == tokens[:-piece]).tobytes().find(repeated)) >= 0:
+        # In a loop, each token equals the one a piece later. As bytes, that is a run of ones.
+        repeats = (tokens[piece:] == tokens[:-piece]).tobytes()
+        run_length = max(_LOOP_TOKENS, _LOOP_COPIES * piece) - piece
+        first = repeats.find(b"\1" * run_length)
+        if first >= 0:
             keep = min(keep, first + piece)
     return keep

@@ -7,6 +7,7 @@ from typing import Any
 
 import gguf
 import numpy as np
+from jaxtyping import Float
 
 from latent_jax.errors import InputError
 from latent_jax.models.tensors import Tensor
@@ -37,8 +38,9 @@ class _Reader(gguf.GGUFReader):
             raise ValueError("it is big-endian")
         if raw_type != gguf.GGUFValueType.ARRAY:
             return super()._get_field_parts(start, raw_type)
-        data, end = self.data.data, start + 12
+        data = self.data.data
         item_type, count = struct.unpack_from("<IQ", data, start)
+        end = start + struct.calcsize("<IQ")
         parts: list[Any] = []
         if item_type == gguf.GGUFValueType.STRING:
             for _ in range(count):
@@ -59,7 +61,8 @@ def read_gguf(path: Path) -> tuple[Metadata, dict[str, Tensor]]:
         metadata = Metadata({key: field.contents() for key, field in reader.fields.items()})
     except (ValueError, LookupError, OverflowError, OSError, struct.error) as error:
         raise damaged(path, error) from error
-    if (parts := metadata.get("split.count", 1)) > 1:
+    parts = metadata.get("split.count", 1)
+    if parts > 1:
         raise InputError(
             f"{path} is one of {parts} parts of a split GGUF: join them with "
             "`llama-gguf-split --merge`"
@@ -69,7 +72,9 @@ def read_gguf(path: Path) -> tuple[Metadata, dict[str, Tensor]]:
 
 def _tensor(path: Path, entry: gguf.ReaderTensor) -> Tensor:
     # The result must not refer to `entry`, which keeps the whole file mapped.
-    kind, offset, shape = entry.tensor_type, entry.data_offset, tuple(entry.shape.tolist()[::-1])
+    kind = entry.tensor_type
+    offset = entry.data_offset
+    shape = tuple(entry.shape.tolist()[::-1])
     if kind.name in FLOAT_TYPES:
         return float_tensor(path, offset, shape, kind.name)
     block_size, block_bytes = gguf.GGML_QUANT_SIZES[kind]
@@ -78,12 +83,13 @@ def _tensor(path: Path, entry: gguf.ReaderTensor) -> Tensor:
     except NotImplementedError as error:
         raise unsupported_type(path, entry.name, kind.name) from error
 
-    def read() -> np.ndarray:
+    def read() -> Float[np.ndarray, "..."]:
         values = np.empty(math.prod(shape), np.float32)
         for start in range(0, values.size, _VALUES_PER_PIECE):
             piece = values[start : start + _VALUES_PER_PIECE]
-            first, count = start // block_size, piece.size // block_size
-            blocks = read_bytes(path, offset + first * block_bytes, count * block_bytes)
+            first_block = start // block_size
+            block_count = piece.size // block_size
+            blocks = read_bytes(path, offset + first_block * block_bytes, block_count * block_bytes)
             piece[:] = gguf.dequantize(blocks, kind)
         return values.reshape(shape)
 

@@ -90,17 +90,19 @@ def _build(metadata: Metadata) -> Tokenizer:
 
     match metadata["tokenizer.ggml.model"]:
         case "llama":
-            backend, adds_bos = _sentencepiece(metadata), True
+            backend = _sentencepiece(metadata)
+            adds_bos = True
         case "gpt2":
             scheme = _scheme(metadata["tokenizer.ggml.pre"])
-            backend, adds_bos = _byte_level(metadata, scheme), scheme.bos
+            backend = _byte_level(metadata, scheme)
+            adds_bos = scheme.bos
         case kind:
             raise InputError(f"the GGUF file's tokenizer {kind!r} is not implemented")
 
     control = _tokens_of(metadata, TokenType.CONTROL) | _tokens_of(metadata, TokenType.UNKNOWN)
     whole = _tokens_of(metadata, TokenType.USER_DEFINED)
-    backend.add_special_tokens([tokenizers.AddedToken(t, normalized=False) for t in control])
-    backend.add_tokens([tokenizers.AddedToken(t, normalized=False) for t in whole])
+    backend.add_special_tokens([tokenizers.AddedToken(text, normalized=False) for text in control])
+    backend.add_tokens([tokenizers.AddedToken(text, normalized=False) for text in whole])
     return Tokenizer(
         PreTrainedTokenizerFast(
             tokenizer_object=backend,
@@ -127,7 +129,8 @@ def _vocabulary(metadata: Metadata) -> dict[str, int]:
 
 
 def _tokens_of(metadata: Metadata, kind: TokenType) -> dict[str, int]:
-    tokens, kinds = metadata["tokenizer.ggml.tokens"], metadata["tokenizer.ggml.token_type"]
+    tokens = metadata["tokenizer.ggml.tokens"]
+    kinds = metadata["tokenizer.ggml.token_type"]
     return {token: id_ for id_, token in enumerate(tokens) if kinds[id_] == kind}
 
 
@@ -153,8 +156,9 @@ def _sentencepiece(metadata: Metadata) -> tokenizers.Tokenizer:
     """SentencePiece joins first the two neighbours that make the token of the highest score."""
     from transformers.tokenization_utils_base import generate_merges
 
-    vocabulary, scores = _vocabulary(metadata), metadata["tokenizer.ggml.scores"]
-    ranks = {t: scores[id_] for t, id_ in _tokens_of(metadata, TokenType.NORMAL).items()}
+    vocabulary = _vocabulary(metadata)
+    scores = metadata["tokenizer.ggml.scores"]
+    ranks = {token: scores[id_] for token, id_ in _tokens_of(metadata, TokenType.NORMAL).items()}
     if len(set(ranks.values())) == 1:  # Some converters drop the scores, which fall as ids rise.
         ranks = {token: -vocabulary[token] for token in ranks}
     model = models.BPE(vocabulary, generate_merges(vocabulary, ranks), byte_fallback=True)
@@ -164,5 +168,6 @@ def _sentencepiece(metadata: Metadata) -> tokenizers.Tokenizer:
     if metadata.get("tokenizer.ggml.add_space_prefix", True):
         encode.append(normalizers.Prepend("▁"))
         decode.append(decoders.Strip(" ", left=1))
-    backend.normalizer, backend.decoder = normalizers.Sequence(encode), decoders.Sequence(decode)
+    backend.normalizer = normalizers.Sequence(encode)
+    backend.decoder = decoders.Sequence(decode)
     return backend

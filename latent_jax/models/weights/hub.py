@@ -28,7 +28,8 @@ class Repository:
     """One commit of a model on the Hub. If the Hub does not answer, the cache stands in for it."""
 
     def __init__(self, name: str, revision: str | None) -> None:
-        self._name, self._revision = name, revision
+        self._name = name
+        self._revision = revision
         self._outage = self._probe(_PATIENCE_IF_CACHED)
 
     def fetch(self, files: Sequence[str]) -> Path:

@@ -1,7 +1,7 @@
 """Puts weights on the devices: all at once if they fit, and otherwise a block at a time."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -19,7 +19,9 @@ class Weights:
     """The parameters of a checkpoint on a mesh, each read when it is first needed."""
 
     def __init__(self, tensors: Parts, dtype: np.dtype, mesh: Mesh, streamed: bool) -> None:
-        self._tensors, self._dtype, self._mesh = tensors, dtype, mesh
+        self._tensors = tensors
+        self._dtype = dtype
+        self._mesh = mesh
         self.streamed = streamed
         self._resident: dict[int, Params] = {}
 
@@ -45,6 +47,7 @@ class Weights:
     def release(self) -> None:
         """Frees the devices' memory. Weights that are needed again are read again."""
         self._resident.clear()
+        # A cached property keeps its value in the instance, once it has one.
         vars(self).pop("embedding", None)
         vars(self).pop("head", None)
 
@@ -55,7 +58,7 @@ class Weights:
         return params
 
     def _load(self, tensors: Params, convert: bool = True) -> Params:
-        def load(path: tuple, tensor: Tensor) -> jax.Array:
+        def load(path: tuple[Hashable, ...], tensor: Tensor) -> jax.Array:
             spec = sharding.partition(path, tensor.shape, self._mesh)
             array = jax.device_put(tensor.read(), NamedSharding(self._mesh, spec))
             if convert:
