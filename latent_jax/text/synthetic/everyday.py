@@ -5,36 +5,46 @@ from fractions import Fraction
 from latent_jax.text.synthetic.problem import Dice, Problem
 
 
-def shopping(d: Dice) -> Problem:
-    buyer = d.pick("teacher", "caterer", "gardener", "student", "nurse", "coach", "painter")
-    first, second = d.sample(["notebooks", "candles", "melons", "brushes", "towels", "mugs"], 2)
-    m, p, n, q = (d.randint(2, 12) for _ in range(4))
-    cost = m * p + n * q
-    paid = 20 * (cost // 20 + d.randint(1, 2))
+def shopping(dice: Dice) -> Problem:
+    buyer = dice.pick("teacher", "caterer", "gardener", "student", "nurse", "coach", "painter")
+    first, second = dice.sample(["notebooks", "candles", "melons", "brushes", "towels", "mugs"], 2)
+    first_count = dice.randint(2, 12)
+    first_price = dice.randint(2, 12)
+    second_count = dice.randint(2, 12)
+    second_price = dice.randint(2, 12)
+    first_cost = first_count * first_price
+    second_cost = second_count * second_price
+    cost = first_cost + second_cost
+    paid = 20 * (cost // 20 + dice.randint(1, 2))
     question = (
-        f"A {buyer} {d.pick('buys', 'orders', 'picks up')} {m} {first} at ${p} each and {n} "
-        f"{second} at ${q} each, and {d.pick('pays with', 'hands over')} ${paid}. "
-    ) + d.pick("How much change is due?", "How many dollars come back?", d.ask("the change"))
+        f"A {buyer} {dice.pick('buys', 'orders', 'picks up')} {first_count} {first} "
+        f"at ${first_price} each and {second_count} {second} at ${second_price} each, "
+        f"and {dice.pick('pays with', 'hands over')} ${paid}. "
+    ) + dice.pick("How much change is due?", "How many dollars come back?", dice.ask("the change"))
     steps = [
-        f"The {first} cost {m} * {p} = {m * p} dollars.",
-        f"The {second} {d.pick('cost', 'come to')} {n} * {q} = {n * q} dollars.",
-        f"{d.pick('In total', 'Altogether', 'In all')} the bill is {m * p} + {n * q} = {cost}.",
-        f"{d.so()} the change is {paid} - {cost} = {paid - cost} dollars.",
+        f"The {first} cost {first_count} * {first_price} = {first_cost} dollars.",
+        f"The {second} {dice.pick('cost', 'come to')} "
+        f"{second_count} * {second_price} = {second_cost} dollars.",
+        f"{dice.pick('In total', 'Altogether', 'In all')} the bill is "
+        f"{first_cost} + {second_cost} = {cost}.",
+        f"{dice.so()} the change is {paid} - {cost} = {paid - cost} dollars.",
     ]
     return Problem(question, steps, paid - cost)
 
 
-def discount(d: Dice) -> Problem:
-    item = d.pick("bicycle", "jacket", "desk", "tent", "camera", "guitar", "printer", "rug")
-    price, percent, fee = 20 * d.randint(3, 40), 5 * d.randint(1, 12), d.randint(3, 25)
+def discount(dice: Dice) -> Problem:
+    item = dice.pick("bicycle", "jacket", "desk", "tent", "camera", "guitar", "printer", "rug")
+    price = 20 * dice.randint(3, 40)
+    percent = 5 * dice.randint(1, 12)
+    fee = dice.randint(3, 25)
     saving = price * percent // 100
     question = (
-        f"A {item} {d.pick('is listed at', 'usually costs', 'is priced at')} ${price}. "
-        f"{d.pick('A sale', 'A coupon', 'The shop')} takes {percent}% off, and "
-        f"{d.pick('delivery', 'shipping')} adds ${fee}. {d.ask('the total cost')}"
+        f"A {item} {dice.pick('is listed at', 'usually costs', 'is priced at')} ${price}. "
+        f"{dice.pick('A sale', 'A coupon', 'The shop')} takes {percent}% off, and "
+        f"{dice.pick('delivery', 'shipping')} adds ${fee}. {dice.ask('the total cost')}"
     )
     steps = [
-        d.pick("Percent means out of a hundred.", "First find the size of the discount."),
+        dice.pick("Percent means out of a hundred.", "First find the size of the discount."),
         f"The saving is {price} * {percent} / 100 = {saving} dollars.",
         f"That leaves a price of {price} - {saving} = {price - saving}.",
         f"With the fee, the {item} costs {price - saving} + {fee} = {price - saving + fee}.",
@@ -42,25 +52,35 @@ def discount(d: Dice) -> Problem:
     return Problem(question, steps, price - saving + fee)
 
 
-def journey(d: Dice) -> Problem:
-    vehicle = d.pick("train", "bus", "ferry", "truck", "van", "car")
-    unit = d.pick("miles", "kilometres")
-    s, t, u, v = d.randint(2, 6), d.randint(2, 6), d.randint(20, 45), d.randint(46, 80)
+def journey(dice: Dice) -> Problem:
+    vehicle = dice.pick("train", "bus", "ferry", "truck", "van", "car")
+    unit = dice.pick("miles", "kilometres")
+    slow_hours = dice.randint(2, 6)
+    fast_hours = dice.randint(2, 6)
+    slow_speed = dice.randint(20, 45)
+    fast_speed = dice.randint(46, 80)
+    slow_part = slow_speed * slow_hours
+    fast_part = fast_speed * fast_hours
+    distance = slow_part + fast_part
     question = (
-        f"A {vehicle} {d.pick('travels', 'runs', 'moves')} for {s} hours at {u} {unit} per hour, "
-        f"then for {t} hours at {v} {unit} per hour. "
-    ) + d.pick("How far does it go?", f"How many {unit} does it cover?", d.ask("the distance"))
+        f"A {vehicle} {dice.pick('travels', 'runs', 'moves')} for {slow_hours} hours at "
+        f"{slow_speed} {unit} per hour, then for {fast_hours} hours at {fast_speed} "
+        f"{unit} per hour. "
+    ) + dice.pick(
+        "How far does it go?", f"How many {unit} does it cover?", dice.ask("the distance")
+    )
     steps = [
-        d.pick("Distance is speed times time.", "Multiply each speed by its time."),
-        f"The first part is {u} * {s} = {u * s} {unit}.",
-        f"The {d.pick('second', 'faster')} part is {v} * {t} = {v * t} {unit}.",
-        f"{d.so()} the {vehicle} covers {u * s} + {v * t} = {u * s + v * t} {unit}.",
+        dice.pick("Distance is speed times time.", "Multiply each speed by its time."),
+        f"The first part is {slow_speed} * {slow_hours} = {slow_part} {unit}.",
+        f"The {dice.pick('second', 'faster')} part is "
+        f"{fast_speed} * {fast_hours} = {fast_part} {unit}.",
+        f"{dice.so()} the {vehicle} covers {slow_part} + {fast_part} = {distance} {unit}.",
     ]
-    return Problem(question, steps, u * s + v * t)
+    return Problem(question, steps, distance)
 
 
-def ratio(d: Dice) -> Problem:
-    place, whole, few, many = d.choice(
+def ratio(dice: Dice) -> Problem:
+    place, whole, few, many = dice.choice(
         [
             ("An orchard", "trees", "pear trees", "apple trees"),
             ("A library", "books", "atlases", "novels"),
@@ -69,14 +89,16 @@ def ratio(d: Dice) -> Problem:
             ("A bakery", "loaves", "rye loaves", "white loaves"),
         ]
     )
-    (a, b), part = sorted(d.sample(range(2, 10), 2)), d.randint(3, 30)
+    a, b = sorted(dice.sample(range(2, 10), 2))
+    part = dice.randint(3, 30)
     total = (a + b) * part
     question = (
-        f"{place} has {total} {whole}, {d.pick('all of them', 'made up of')} {few} and {many}, "
+        f"{place} has {total} {whole}, {dice.pick('all of them', 'made up of')} {few} and {many}, "
         f"in the ratio {a}:{b}. How many more {many} than {few} are there?"
     )
     steps = [
-        f"The ratio splits the {whole} into {a} + {b} = {a + b} equal {d.pick('parts', 'shares')}.",
+        f"The ratio splits the {whole} into {a} + {b} = {a + b} equal "
+        f"{dice.pick('parts', 'shares')}.",
         f"Each of them holds {total} / {a + b} = {part} {whole}.",
         f"There are {a} * {part} = {a * part} {few} and {b} * {part} = {b * part} {many}.",
         f"The difference is {b * part} - {a * part} = {(b - a) * part}.",
@@ -84,39 +106,41 @@ def ratio(d: Dice) -> Problem:
     return Problem(question, steps, (b - a) * part)
 
 
-def average(d: Dice) -> Problem:
-    who, event = d.choice([("team", "game"), ("pupil", "test"), ("player", "round")])
-    mean = d.randint(40, 80)
-    a, b, c = (mean + d.randint(-6, 6) for _ in range(3))
-    word, last = d.pick("mean", "average"), 4 * mean - a - b - c
+def average(dice: Dice) -> Problem:
+    who, event = dice.choice([("team", "game"), ("pupil", "test"), ("player", "round")])
+    mean = dice.randint(40, 80)
+    a, b, c = (mean + dice.randint(-6, 6) for _ in range(3))
+    word = dice.pick("mean", "average")
+    last = 4 * mean - a - b - c
     question = (
         f"A {who} scores {a}, {b} and {c} points in three {event}s. What score in the "
-        f"{d.pick('fourth', 'next', 'last')} {event} brings the {word} to {mean}?"
+        f"{dice.pick('fourth', 'next', 'last')} {event} brings the {word} to {mean}?"
     )
     steps = [
         f"The {word} is the sum divided by the number of scores.",
         f"Four {event}s must add up to 4 * {mean} = {4 * mean} points.",
-        f"{d.pick('So far', 'At present')} the sum is {a} + {b} + {c} = {a + b + c}.",
-        f"{d.so()} the {who} needs {4 * mean} - {a + b + c} = {last} more.",
+        f"{dice.pick('So far', 'At present')} the sum is {a} + {b} + {c} = {a + b + c}.",
+        f"{dice.so()} the {who} needs {4 * mean} - {a + b + c} = {last} more.",
     ]
     return Problem(question, steps, last)
 
 
-def shared_work(d: Dice) -> Problem:
-    agent, job = d.choice(
+def shared_work(dice: Dice) -> Problem:
+    agent, job = dice.choice(
         [("pump", "fill a tank"), ("crew", "paint a bridge"), ("tractor", "plough a field")]
     )
-    a, b = d.sample(range(2, 20), 2)
-    unit, rate = d.pick("hour", "day"), Fraction(1, a) + Fraction(1, b)
+    a, b = dice.sample(range(2, 20), 2)
+    unit = dice.pick("hour", "day")
+    rate = Fraction(1, a) + Fraction(1, b)
     question = (
-        f"One {agent} can {job} in {a} {unit}s, {d.pick('and', 'while')} another needs {b} "
-        f"{unit}s. How {d.pick('long', f'many {unit}s')} do they take together?"
+        f"One {agent} can {job} in {a} {unit}s, {dice.pick('and', 'while')} another needs {b} "
+        f"{unit}s. How {dice.pick('long', f'many {unit}s')} do they take together?"
     )
     steps = [
         f"In one {unit} the first {agent} does 1/{a} of the job, and the second does 1/{b}.",
-        f"{d.pick('Rates add', 'Add the fractions')}: 1/{a} + 1/{b} = {rate} of the job.",
+        f"{dice.pick('Rates add', 'Add the fractions')}: 1/{a} + 1/{b} = {rate} of the job.",
         "The time is the reciprocal of the combined rate.",
-        f"{d.so()} they finish in {1 / rate} {unit}s.",
+        f"{dice.so()} they finish in {1 / rate} {unit}s.",
     ]
     return Problem(question, steps, 1 / rate)
 
