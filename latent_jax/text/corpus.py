@@ -70,22 +70,19 @@ def read_corpus(
         deduplicate: Whether to keep only the first row of each problem. By default, in a draw.
     """
     paths = [sources] if isinstance(sources, str | os.PathLike) else sources
-    names, strata = [os.fspath(path) for path in paths], _as_tuple(stratify)
+    names = [os.fspath(path) for path in paths]
+    strata = _as_tuple(stratify)
     if max_documents is not None and max_documents < 1:
         raise InputError(f"max_documents must be 1 or more, not {max_documents}")
-    fields = Fields((_as_tuple(text_fields),)) if text_fields else DOCUMENT_FIELDS
     drawn = len(names) != 1 or bool(strata)
-    reader = _Reader(
-        fields._replace(optional=strata), drawn if deduplicate is None else deduplicate
-    )
-    read = [reader.read(name, None if drawn else max_documents) for name in names]
-    rows = list(itertools.chain(*read))
-    for index, field in enumerate(strata):
-        if all(row.optional[index] is None for row in rows):
-            raise InputError(f"no source has a field {field!r} to stratify by")
+    if deduplicate is None:
+        deduplicate = drawn
+    fields = Fields((_as_tuple(text_fields),)) if text_fields else DOCUMENT_FIELDS
+    reader = _Reader(fields._replace(optional=strata), deduplicate)
     if drawn:
-        items = [[(row.cells[0], row.optional) for row in own] for own in read]
-        rows = [read[source][index] for source, index in mixing.draw(items, max_documents, seed)]
+        rows = _draw([reader.read(name) for name in names], strata, max_documents, seed)
+    else:
+        rows = reader.read(names[0], max_documents)
     return Corpus(
         ["\n".join(row.cells) for row in rows],
         [row.cells[0] for row in rows],
@@ -107,6 +104,17 @@ def builtin_corpus(num_documents: int, seed: int = 0) -> Corpus:
     return Corpus(documents, problems, "built-in maths problems", synthetic=True)
 
 
+def _draw(
+    sources: list[list[Row]], strata: Sequence[str], size: int | None, seed: int
+) -> list[Row]:
+    """A seeded subset of the sources' rows, whose optional fields are the `strata`."""
+    for index, field in enumerate(strata):
+        if all(row.optional[index] is None for row in itertools.chain(*sources)):
+            raise InputError(f"no source has a field {field!r} to stratify by")
+    items = [[(row.cells[0], row.optional) for row in rows] for rows in sources]
+    return [sources[source][index] for source, index in mixing.draw(items, size, seed)]
+
+
 @dataclasses.dataclass
 class _Reader:
     """Reads one source after another, and counts the rows that it passes over."""
@@ -117,12 +125,15 @@ class _Reader:
     duplicates: int = 0
     seen: set[bytes] = dataclasses.field(default_factory=set)
 
-    def read(self, source: str, most: int | None) -> list[Row]:
-        kept, skipped, duplicates = [], self.skipped, self.duplicates
+    def read(self, source: str, most: int | None = None) -> list[Row]:
+        kept = []
+        skipped_before = self.skipped
+        duplicates_before = self.duplicates
         for file in source_files(source):
             with closing(read_rows(file, self.fields)) as rows:
                 for row in rows:
-                    if not (cells := tuple(text for text in row.cells if text.strip())):
+                    cells = tuple(text for text in row.cells if text.strip())
+                    if not cells:
                         self.skipped += 1
                     elif self.deduplicate and not self._is_new(cells[0]):
                         self.duplicates += 1
@@ -130,11 +141,11 @@ class _Reader:
                         kept.append(row._replace(cells=cells))
                     if len(kept) == most:
                         return kept
-        if not kept and self.duplicates == duplicates:
-            empty = self.skipped - skipped
-            raise InputError(
-                f"{source}: the corpus is empty" + f" ({empty} empty rows)" * (empty > 0)
-            )
+        if not kept and self.duplicates == duplicates_before:
+            message = f"{source}: the corpus is empty"
+            if self.skipped > skipped_before:
+                message += f" ({self.skipped - skipped_before} empty rows)"
+            raise InputError(message)
         return kept
 
     def _is_new(self, problem: str) -> bool:

@@ -41,13 +41,8 @@ DOCUMENT_FIELDS = Fields(
 @functools.lru_cache(maxsize=256)
 def find_fields(names: tuple[str, ...], choices: tuple[tuple[str, ...], ...]) -> tuple[int, ...]:
     """The positions in `names` of the first set of fields that is there, or ()."""
-    folded = [name.strip().casefold() for name in names]
     for fields in choices:
-        matches = [
-            [i for i, name in enumerate(names) if name == field]
-            or [i for i, name in enumerate(folded) if name == field.strip().casefold()]
-            for field in fields
-        ]
+        matches = [_positions_of(field, names) for field in fields]
         if all(matches):
             for field, positions in zip(fields, matches, strict=True):
                 if len(positions) > 1:
@@ -56,39 +51,63 @@ def find_fields(names: tuple[str, ...], choices: tuple[tuple[str, ...], ...]) ->
     return ()
 
 
+def _positions_of(field: str, names: tuple[str, ...]) -> list[int]:
+    """Where a field is spelled exactly, or else where only its case or spaces differ."""
+    if field in names:
+        return [index for index, name in enumerate(names) if name == field]
+    return [index for index, name in enumerate(names) if _fold(name) == _fold(field)]
+
+
+def _fold(name: str) -> str:
+    return name.strip().casefold()
+
+
 def require_fields(names: tuple[str, ...], fields: Fields) -> tuple[int, ...]:
     """`find_fields`, with an error that lists the fields found."""
     if positions := find_fields(names, fields.choices):
         return positions
-    found = ", ".join(repr(name[:30]) for name in names[:12]) + ", ..." * (len(names) > 12)
+    found = ", ".join(repr(name[:30]) for name in names[:12])
+    if len(names) > 12:
+        found += ", ..."
     known = " or ".join("+".join(map(repr, choice)) for choice in fields.choices)
     raise InputError(f"expected the fields {known}, but found {found}{fields.hint}")
 
 
 def optional_fields(names: tuple[str, ...], fields: Fields) -> list[int | None]:
-    return [next(iter(find_fields(names, ((name,),))), None) for name in fields.optional]
+    """The position in `names` of each optional field, or None for one that is not there."""
+    found = [find_fields(names, ((name,),)) for name in fields.optional]
+    return [positions[0] if positions else None for positions in found]
 
 
 def make_row(number: int, names: tuple[str, ...], values: Sequence[object], fields: Fields) -> Row:
-    cells = (text for i in require_fields(names, fields) for text in _texts(names[i], values[i]))
-    optional = optional_fields(names, fields)
-    others = (None if i is None else _text(names[i], values[i]).strip() for i in optional)
-    return Row(number, tuple(cells), tuple(others))
+    """The wanted fields of a row that has these names and values."""
+    cells = []
+    for index in require_fields(names, fields):
+        cells += _texts(names[index], values[index])
+    optional = [
+        None if index is None else _text(names[index], values[index]).strip()
+        for index in optional_fields(names, fields)
+    ]
+    return Row(number, tuple(cells), tuple(optional))
 
 
 def _texts(name: str, value: object) -> list[str]:
     """A chat gives a text for each turn. System messages are left out, since they repeat."""
-    if name.strip().casefold() != "messages" or value in (None, ""):
+    if _fold(name) != "messages" or value in (None, ""):
         return [_text(name, value)]
     try:
         turns: Any = json.loads(value) if isinstance(value, str) else value
         contents = [turn["content"] for turn in turns if turn["role"] != "system"]
-        return [
-            _text(name, "".join(p["text"] for p in c) if isinstance(c, list) else c)
-            for c in contents
-        ]
+        return [_text(name, _joined(content)) for content in contents]
     except (json.JSONDecodeError, LookupError, TypeError):
         raise InputError(f"{name!r} must be a JSON list of a role and text content each") from None
+
+
+def _joined(content: object) -> object:
+    """A turn's content may come as a list of parts."""
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content)
+    return content
 
 
 def _text(name: str, value: object) -> str:

@@ -22,12 +22,14 @@ def draw(
 
 
 def _interleave(items: Sequence[tuple[str, Hashable]], seed: int) -> list[int]:
+    """The items' indices: each stratum shuffled, and spread evenly from the start to the end."""
     strata = collections.defaultdict(list)
     for index, (text, stratum) in enumerate(items):
-        strata[stratum].append((hashlib.sha256(f"{seed}:{text}".encode()).digest(), index))
+        shuffle_key = hashlib.sha256(f"{seed}:{text}".encode()).digest()
+        strata[stratum].append((shuffle_key, index))
     places = [
-        ((rank + 0.5) / len(members), *member)
+        ((rank + 0.5) / len(members), shuffle_key, index)
         for members in strata.values()
-        for rank, member in enumerate(sorted(members))
+        for rank, (shuffle_key, index) in enumerate(sorted(members))
     ]
-    return [index for *_, index in sorted(places)]
+    return [index for _, _, index in sorted(places)]

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -65,11 +66,14 @@ def pack(
     """
     lengths = [len(sequence) for sequence in sequences]
     longest = max(lengths, default=0)
-    enough = -(-sum(lengths) // lanes) + (longest if lanes > 1 else 0)
+    enough = math.ceil(sum(lengths) / lanes)
+    if lanes > 1:
+        enough += longest  # A sequence that does not fit leaves the end of a lane empty.
     capacity = min(max(capacity, round_up(longest)), round_up(enough))
 
     placed = _place(sequences, capacity, share_prefixes)
-    size, first = lanes * capacity, 0
+    size = lanes * capacity
+    first = 0
     for _, group in itertools.groupby(placed, key=lambda slots: slots[0] // size):
         chunk_slots = [slots % size for slots in group]
         tokens, positions, reach = np.zeros((3, size), np.int32)
@@ -93,18 +97,24 @@ def round_up_to_multiple(number: int, step: int) -> int:
 
 def _place(sequences: Sequence[Tokens], capacity: int, share_prefixes: bool) -> Iterator[Tokens]:
     """The slots of each sequence along an endless row of lanes."""
-    free, lane_end = 0, capacity
-    previous = slots = np.zeros(0, np.int64)
+    free = 0
+    lane_end = capacity
+    previous = np.zeros(0, np.int64)
+    slots = np.zeros(0, np.int64)
     for sequence in sequences:
         shared = _common_prefix(previous, sequence) if share_prefixes else 0
         if free + len(sequence) - shared > lane_end:
-            free, lane_end, shared = lane_end, lane_end + capacity, 0
+            free = lane_end
+            lane_end += capacity
+            shared = 0
         slots = np.concatenate([slots[:shared], free + np.arange(len(sequence) - shared)])
         free += len(sequence) - shared
         previous = sequence
         yield slots
 
 
-def _common_prefix(a: Tokens, b: Tokens) -> int:
-    length = min(len(a), len(b))
-    return int(np.append(a[:length] != b[:length], True).argmax())
+def _common_prefix(first: Tokens, second: Tokens) -> int:
+    """How many tokens two sequences start with in common."""
+    length = min(len(first), len(second))
+    differences = np.flatnonzero(first[:length] != second[:length])
+    return int(differences[0]) if differences.size else length

@@ -9,6 +9,7 @@ import warnings
 import zlib
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from latent_jax.errors import InputError
 from latent_jax.text.fields import (
@@ -52,7 +53,9 @@ def read_rows(path: Path, fields: Fields) -> Generator[Row, None, None]:
             )
         yield from _READERS[_suffix(path.name)](path, fields)
     except (InputError, OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or str(error)
+        cause = str(error)
+        if isinstance(error, OSError) and error.strerror:
+            cause = error.strerror  # It does not repeat the path.
         raise InputError(f"{path}: {' '.join(cause.split())}") from None
 
 
@@ -89,7 +92,8 @@ def _read_plain(path: Path, fields: Fields) -> Iterator[Row]:
     rest = (line.rstrip() for line in _lines(path))
     head = list(itertools.islice(rest, LAYOUT_LINES))
     lines = itertools.chain(head, rest)
-    text_lines, gaps = sum(map(bool, head)), len(list(_paragraphs(head))) - 1
+    text_lines = sum(1 for line in head if line)
+    gaps = len(list(_paragraphs(head))) - 1
     by_paragraph = gaps > 0 and text_lines <= PARAGRAPH_LINES * (gaps + 1)
     if gaps > 0 and text_lines > gaps * PARAGRAPH_LINES / 2:
         warnings.warn(
@@ -97,12 +101,21 @@ def _read_plain(path: Path, fields: Fields) -> Iterator[Row]:
             "is taken as a document; if that is wrong, remove them or use JSONL",
             stacklevel=4,
         )
-    texts, absent = _paragraphs(lines) if by_paragraph else lines, (None,) * len(fields.optional)
+    texts = _paragraphs(lines) if by_paragraph else lines
+    absent = (None,) * len(fields.optional)
     return (Row(number, (text.strip(),), absent) for number, text in enumerate(texts, 1))
 
 
 def _paragraphs(lines: Iterable[str]) -> Iterator[str]:
     return ("\n".join(block) for has_text, block in itertools.groupby(lines, bool) if has_text)
+
+
+class _Header(NamedTuple):
+    """A line that may be a table's header, as one delimiter splits it. Lines count from 0."""
+
+    line: int
+    delimiter: str
+    cells: tuple[str, ...]
 
 
 def _read_table(path: Path, fields: Fields) -> Iterator[Row]:
@@ -111,10 +124,11 @@ def _read_table(path: Path, fields: Fields) -> Iterator[Row]:
     head = list(itertools.islice(rest, HEADER_LINES))
     if not any(line.strip() for line in head):
         return
-    start, delimiter, header = _find_header(head, fields, ".tsv" in path.name.lower())
+    start, delimiter, header = _find_header(head, fields, tabs=".tsv" in path.name.lower())
     require_fields(header, fields)
     fenced = any(line.startswith(_FENCE) for line in head[:start])
-    named = max(i for i, name in enumerate(header) if name) + 1
+    # A row may leave out the columns after the last one that has a name.
+    fewest_cells = max(index for index, name in enumerate(header) if name) + 1
     lines = itertools.chain(head[start:], rest)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     number = start + 1
@@ -125,7 +139,7 @@ def _read_table(path: Path, fields: Fields) -> Iterator[Row]:
                 yield Row(number)
             elif fenced and row == (_FENCE,):
                 return
-            elif not named <= len(row) <= len(header):
+            elif not fewest_cells <= len(row) <= len(header):
                 raise InputError(
                     f"line {number} has {len(row)} cells, but the header on line {start + 1} has "
                     f"{len(header)}; quote any cell that holds {delimiter!r} or a line break"
@@ -140,22 +154,27 @@ def _read_table(path: Path, fields: Fields) -> Iterator[Row]:
         ) from None
 
 
-def _find_header(head: list[str], fields: Fields, tabs: bool) -> tuple[int, str, tuple[str, ...]]:
-    """The line, delimiter and cells of the first row with the fields, or else of the likeliest."""
+def _find_header(head: list[str], fields: Fields, tabs: bool) -> _Header:
+    """The first row with the fields, or else the likeliest. With `tabs`, a tab is tried first."""
+    delimiters = "\t,;|" if tabs else ",;\t|"
     candidates = [
-        (start, delimiter, tuple(cell.strip() for cell in cells))
-        for start, line in enumerate(head)
-        for delimiter in ("\t,;|" if tabs else ",;\t|")
+        _Header(index, delimiter, tuple(cell.strip() for cell in cells))
+        for index, line in enumerate(head)
+        for delimiter in delimiters
         for cells in csv.reader([line], delimiter=delimiter, skipinitialspace=True)
     ]
-    if matches := [row for row in candidates if find_fields(row[2], fields.choices)]:
-        # A title can be the name of a field, with the real header just below it.
-        nearby = [row for row in matches if row[0] <= matches[0][0] + 2]
-        start, delimiter, cells = max(nearby, key=lambda row: len(row[2]))
-        # One column shows no delimiter, so a comma or semicolon in it is part of the text.
-        return start, delimiter if len(cells) > 1 else _UNIT_SEPARATOR, cells
-    filled = [candidate for candidate in candidates if any(candidate[2])]
-    return next((row for row in filled if sum(map(bool, row[2])) > 1), filled[0])
+    matches = [row for row in candidates if find_fields(row.cells, fields.choices)]
+    if not matches:
+        filled = [row for row in candidates if any(row.cells)]
+        several_cells = [row for row in filled if sum(1 for cell in row.cells if cell) > 1]
+        return several_cells[0] if several_cells else filled[0]
+    # A title can be the name of a field, with the real header just below it.
+    nearby = [row for row in matches if row.line <= matches[0].line + 2]
+    widest = max(nearby, key=lambda row: len(row.cells))
+    if len(widest.cells) > 1:
+        return widest
+    # One column shows no delimiter, so a comma or semicolon in it is part of the text.
+    return widest._replace(delimiter=_UNIT_SEPARATOR)
 
 
 def _read_parquet(path: Path, fields: Fields) -> Iterator[Row]:
@@ -166,9 +185,10 @@ def _read_parquet(path: Path, fields: Fields) -> Iterator[Row]:
         with pyarrow.parquet.ParquetFile(path) as file:
             header = tuple(file.schema_arrow.names)
             used = {*require_fields(header, fields), *optional_fields(header, fields)}
-            names = tuple(name for i, name in enumerate(header) if i in used)
+            names = tuple(name for index, name in enumerate(header) if index in used)
             batches = file.iter_batches(batch_size=1024, columns=list(names))
-            for number, row in enumerate((r for batch in batches for r in batch.to_pylist()), 1):
+            rows = (row for batch in batches for row in batch.to_pylist())
+            for number, row in enumerate(rows, 1):
                 yield make_row(number, names, [row[name] for name in names], fields)
     except pyarrow.ArrowException as error:
         raise InputError(f"not a readable Parquet file ({error})") from None

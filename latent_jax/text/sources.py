@@ -16,8 +16,11 @@ _PATIENCE_SECONDS = 30
 
 def on_hub(source: str) -> bool:
     """`owner/name` is a dataset's id, unless it is a file's name or starts with a local folder."""
-    local = is_readable(source) or Path(source.partition("/")[0]).exists()
-    return source.startswith("hf://") or (not local and bool(_DATASET_ID.fullmatch(source)))
+    if source.startswith("hf://"):
+        return True
+    if is_readable(source) or Path(source.partition("/")[0]).exists():
+        return False
+    return bool(_DATASET_ID.fullmatch(source))
 
 
 def source_name(source: str) -> str:
@@ -41,7 +44,8 @@ def source_files(source: str) -> Iterator[Path]:
     try:
         api = huggingface_hub.HfApi()
         info = api.dataset_info(name, revision=revision, timeout=_PATIENCE_SECONDS)
-        files = sorted(s.rfilename for s in info.siblings or () if is_readable(s.rfilename))
+        listed = [sibling.rfilename for sibling in info.siblings or ()]
+        files = sorted(filter(is_readable, listed))
         chosen = fnmatch.filter(files, pattern) if pattern else _default_split(files)
         for file in chosen:
             yield Path(api.hf_hub_download(name, file, repo_type="dataset", revision=info.sha))

@@ -26,6 +26,7 @@ _MOST_CHARACTERS_PER_TOKEN = 256
 # The last tokens before a cut may differ from those of the whole text.
 _SPARE_TOKENS = 64
 _DOCUMENTS_PER_BATCH = 256
+_MATCHES_NOTHING = "(?!)"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,7 +80,9 @@ class Tokenizer:
 
         if not self.has_chat_template:
             raise InputError("this model has no chat template: use an instruction-tuned one")
-        hidden = [{key: self._literal.hide(text) for key, text in m.items()} for m in messages]
+        hidden = [
+            {key: self._literal.hide(text) for key, text in message.items()} for message in messages
+        ]
         try:
             text = self._wrapper.apply_chat_template(
                 hidden, tokenize=False, add_generation_prompt=True
@@ -91,15 +94,18 @@ class Tokenizer:
     def encode_corpus(self, documents: Sequence[str], max_length: int) -> TokenizedCorpus:
         """The first `max_length` tokens of each document that has any."""
         wanted = max_length + _SPARE_TOKENS
-        encoded, truncated = [], 0
+        usual = wanted * _USUAL_CHARACTERS_PER_TOKEN
+        most = wanted * _MOST_CHARACTERS_PER_TOKEN
+        encoded = []
+        truncated = 0
         for start in range(0, len(documents), _DOCUMENTS_PER_BATCH):
             batch = documents[start : start + _DOCUMENTS_PER_BATCH]
-            usual, most = wanted * _USUAL_CHARACTERS_PER_TOKEN, wanted * _MOST_CHARACTERS_PER_TOKEN
             encodings = self._backend.encode_batch_fast([text[:usual] for text in batch])
             for text, encoding in zip(batch, encodings, strict=True):
                 if len(text) > usual and len(encoding) < wanted:
                     encoding = self._backend.encode(text[:most])
-                truncated += len(encoding) > max_length or len(text) > most
+                if len(encoding) > max_length or len(text) > most:
+                    truncated += 1
                 encoded.append(np.array(encoding.ids[:max_length], np.int32))
         return TokenizedCorpus([ids for ids in encoded if len(ids)], truncated)
 
@@ -137,18 +143,22 @@ class _LiteralEncoder:
 
         self._backend = copy.deepcopy(backend)
         self._backend.encode_special_tokens = True
-        self._gap, secret = uuid.uuid4().hex, uuid.uuid4().hex
+        self._gap = uuid.uuid4().hex
+        secret = uuid.uuid4().hex
         self._aliases = {token.content: f"<{secret}:{id_}>" for id_, token in special.items()}
         self._backend.add_tokens(
             [
-                AddedToken(alias, lstrip=t.lstrip, rstrip=t.rstrip, normalized=t.normalized)
-                for alias, t in zip(self._aliases.values(), special.values(), strict=True)
+                AddedToken(
+                    alias, lstrip=token.lstrip, rstrip=token.rstrip, normalized=token.normalized
+                )
+                for alias, token in zip(self._aliases.values(), special.values(), strict=True)
             ]
         )
         alias_ids = map(self._backend.token_to_id, self._aliases.values())
         self._ids = dict(zip(alias_ids, special, strict=True))
         longest_first = sorted(self._aliases, key=len, reverse=True)
-        self._spelling = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+        any_spelling = "|".join(map(re.escape, longest_first))
+        self._spelling = re.compile(any_spelling or _MATCHES_NOTHING)
         self._first_character = re.compile(f"(?={self._spelling.pattern}).", re.DOTALL)
 
     def hide(self, text: str) -> str:
