@@ -110,7 +110,8 @@ def greedy_replies():
     """The prompt's ids and the reply's text for each question, one at a time."""
     import transformers
 
-    model, tokenizer = load(CHAT_MODEL), transformers.AutoTokenizer.from_pretrained(CHAT_MODEL)
+    model = load(CHAT_MODEL)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(CHAT_MODEL)
     replies = []
     for question in QUESTIONS:
         inputs = tokenizer.apply_chat_template(

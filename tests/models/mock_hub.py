@@ -14,7 +14,10 @@ class MockHub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.state, self.requests, self.commits, self.files = "up", [], {}, {}
+        self.state = "up"
+        self.requests = []
+        self.commits = {}
+        self.files = {}
         self._stopped = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -36,7 +39,8 @@ class MockHub(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        hub, path = self.server, unquote(urlsplit(self.path).path)
+        hub = self.server
+        path = unquote(urlsplit(self.path).path)
         hub.requests.append(path)
         if hub.state == "silent" or (hub.state == "waking" and len(hub.requests) == 1):
             return hub._stopped.wait()
@@ -48,7 +52,8 @@ class _Handler(BaseHTTPRequestHandler):
         if not route:
             return self.reply(404, code="RepoNotFound")
         action, revision, file = route.groups()
-        if not (commit := hub.commits.get(revision or "main")):
+        commit = hub.commits.get(revision or "main")
+        if not commit:
             return self.reply(404, code="RevisionNotFound")
         files = hub.files[commit]
         digests = {name: hashlib.sha1(content).hexdigest() for name, content in files.items()}

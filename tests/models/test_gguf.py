@@ -30,7 +30,8 @@ def path(tmp_path):
 @pytest.mark.parametrize("name", TINY_MODELS)
 def test_every_family_matches_the_transformers_reference(name, path):
     model = lj.load_model(write(path, *convert(REFERENCES / name)), dtype="float32")
-    stored, kept = np.load(REFERENCES / name / "reference.npz"), TINY_KEPT_TOKENS
+    stored = np.load(REFERENCES / name / "reference.npz")
+    kept = TINY_KEPT_TOKENS
     assert worst_error(np.asarray(model.residuals(TINY_IDS))[:, kept], stored["residuals"]) < 1e-4
     assert worst_error(np.asarray(model.logits(TINY_IDS))[kept], stored["logits"]) < 1e-4
 
@@ -59,7 +60,9 @@ def test_every_type_is_read_in_pieces_as_the_library_reads_it_whole(kind, path, 
     blocks = np.random.RandomState(0).randint(0, 120, shape, np.uint8)
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_tensor("x", blocks, raw_dtype=kind)
-    writer.write_header_to_file(), writer.write_kv_data_to_file(), writer.write_tensors_to_file()
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
     writer.close()
     read = gguf_file.read_gguf(path)[1]["x"].read()
     np.testing.assert_array_equal(read.astype(np.float32), gguf.dequantize(blocks, kind))

@@ -102,7 +102,8 @@ def perplexity(logits, ids):
 
 @pytest.mark.parametrize(("kind", "blocks"), [("Q8_0", {"Q8_0"}), ("Q4_K_M", {"Q4_K", "Q6_K"})])
 def test_a_file_quantised_by_llama_cpp_gives_its_logits(kind, blocks, smollm):
-    path, widened = smollm.with_name("quantised.gguf"), smollm.with_name("widened.gguf")
+    path = smollm.with_name("quantised.gguf")
+    widened = smollm.with_name("widened.gguf")
     run("llama-quantize", smollm, path, kind, 2)
     # K-quants need rows of 256 values: SmolLM2's width is 576, but its MLP's is 1536.
     types = collections.Counter(t.tensor_type.name for t in gguf_file._Reader(path).tensors)

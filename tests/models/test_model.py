@@ -41,7 +41,8 @@ def alone(model, ids):
 
 @pytest.mark.parametrize("name", ["gemma2", "gpt2"])
 def test_packed_documents_do_not_see_each_other(name):
-    model, docs = tiny(name), documents(0, 40)
+    model = tiny(name)
+    docs = documents(0, 40)
     for ids, packed in zip(
         docs, by_document(model, pack(docs, 1024, model.forward.lanes)), strict=True
     ):
@@ -69,7 +70,8 @@ def test_layers_stream_only_when_they_do_not_fit(monkeypatch):
 
 
 def test_a_stream_stops_early_without_reading_later_blocks_and_resumes():
-    model, expected = tiny(), tiny().residuals(TINY_IDS)
+    model = tiny()
+    expected = tiny().residuals(TINY_IDS)
     (chunk,) = model.pack([TINY_IDS])
     tensors = model.checkpoint.tensors
     unreadable = jax.tree.map(lambda t: Tensor(t.shape, pytest.fail), tensors.blocks[2])
@@ -82,7 +84,8 @@ def test_a_stream_stops_early_without_reading_later_blocks_and_resumes():
 
 
 def test_an_edit_takes_over_from_its_layer():
-    model, other = tiny(), TINY_IDS[::-1]
+    model = tiny()
+    other = TINY_IDS[::-1]
     donor = model.residuals(other)
 
     def transplant(layer, h):
@@ -139,7 +142,8 @@ def test_attention_memory_is_linear_in_the_length_of_a_document():
 
     def scratch_bytes(length):
         index = jax.ShapeDtypeStruct((length,), jnp.int32)
-        h, layout = jax.ShapeDtypeStruct((length, 24), jnp.float32), Layout(index, index, 1 << 20)
+        h = jax.ShapeDtypeStruct((length, 24), jnp.float32)
+        layout = Layout(index, index, 1 << 20)
         compiled = (
             type(model.forward)._block.lower(model.forward, params, h, layout, False, 0).compile()
         )

@@ -20,7 +20,8 @@ def worst_error(ours, theirs):
 @pytest.mark.parametrize("name", TINY_MODELS)
 def test_tiny_model_matches_stored_reference(name):
     model = lj.load_model(REFERENCES / name, dtype="float32")
-    stored, kept = np.load(REFERENCES / name / "reference.npz"), references.TINY_KEPT_TOKENS
+    stored = np.load(REFERENCES / name / "reference.npz")
+    kept = references.TINY_KEPT_TOKENS
     assert worst_error(model.residuals(TINY_IDS)[:, kept], stored["residuals"]) < 1e-4
     assert worst_error(model.logits(TINY_IDS)[kept], stored["logits"]) < 1e-4
     blocks = model.attention_scores([TINY_IDS[:9], TINY_IDS])
@@ -31,7 +32,8 @@ def test_tiny_model_matches_stored_reference(name):
 @pytest.mark.parametrize("name", REAL_MODELS)
 def test_real_model_matches_stored_reference(name):
     model = lj.load_model(name, dtype="float32")
-    stored, kept = np.load(REFERENCES / f"{Path(name).name}.npz"), references.KEPT_TOKENS
+    stored = np.load(REFERENCES / f"{Path(name).name}.npz")
+    kept = references.KEPT_TOKENS
     ids = model.tokenizer.encode(references.TEXT)
     assert ids == stored["ids"].tolist()
     assert worst_error(np.asarray(model.residuals(ids))[:, kept], stored["residuals"]) < 1e-4

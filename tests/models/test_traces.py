@@ -13,13 +13,15 @@ SETTINGS = TraceSettings("Q: {problem}\nA:", 120, temperature=1.0, top_p=1.0)
 @settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.integers(0, 50), st.integers(1, 100))
 def test_a_planted_loop_is_cut_after_its_first_copy(lead, piece):
-    start, copy = list(range(1000, 1000 + lead)), list(range(piece))
+    start = list(range(1000, 1000 + lead))
+    copy = list(range(piece))
     assert before_loop(start + copy * (3 + 48 // piece) + [7777]) == lead + piece
     assert before_loop(start + copy * 2) == lead + 2 * piece
 
 
 def test_a_trace_is_the_models_own_text_whatever_its_batch(tiny_model):
-    model, problems = lj.load_model(tiny_model), ["1 + 1", "a {brace}", "x" * 5000]
+    model = lj.load_model(tiny_model)
+    problems = ["1 + 1", "a {brace}", "x" * 5000]
     traces = write_traces(model, problems, SETTINGS, 2)
     assert traces[0].solution != traces[1].solution and traces[2].ended == "unasked"
     assert write_traces(model, problems[::-1], SETTINGS, 1) == traces[::-1]

@@ -111,7 +111,8 @@ def _llama3_divisors(rope, head_size):
 def byte_level_keys(tokenizer_json, pre, **settings):
     """The keys of a byte-level BPE vocabulary, from the text of its `tokenizer.json`."""
     content = json.loads(tokenizer_json)
-    added, merges = content["added_tokens"], content["model"]["merges"]
+    added = content["added_tokens"]
+    merges = content["model"]["merges"]
     ids = content["model"]["vocab"] | {token["content"]: token["id"] for token in added}
     kinds = {t["id"]: TokenType.CONTROL if t["special"] else TokenType.USER_DEFINED for t in added}
     return _tokenizer_keys(

@@ -10,9 +10,11 @@ sequences = st.lists(st.lists(st.integers(0, 1), min_size=1, max_size=90), min_s
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(sequences, st.sampled_from([64, 128]), st.integers(1, 3), st.booleans())
 def test_each_token_sees_exactly_the_start_of_its_own_sequence(items, capacity, lanes, share):
-    arrays, seen = [np.array(item) for item in items], 0
+    arrays = [np.array(item) for item in items]
+    seen = 0
     for chunk in pack(arrays, capacity, lanes, share):
-        index, lane = np.arange(len(chunk.tokens)), len(chunk.tokens) // lanes
+        index = np.arange(len(chunk.tokens))
+        lane = len(chunk.tokens) // lanes
         visible = (index <= index[:, None]) & (index[:, None] < index + chunk.reach)
         assert chunk.first == seen
         for slots in chunk.slots:

@@ -69,7 +69,8 @@ def test_bos_is_added_once_and_only_if_the_tokenizer_asks(in_json, config, added
 def test_tokenizer_json_wins_over_the_class_that_the_config_names(tmp_path):
     """DeepSeek-Math names Llama's class, which would drop the spaces of a byte-level vocabulary."""
     source = byte_level()
-    source.enable_truncation(4), source.enable_padding(length=500)
+    source.enable_truncation(4)
+    source.enable_padding(length=500)
     tokenizer = load(tmp_path, source, tokenizer_class="LlamaTokenizerFast", legacy=True)
     for text in TEXTS:
         assert tokenizer.encode(text) == byte_level().encode(text).ids
@@ -80,10 +81,8 @@ def test_a_real_chat_is_encoded_as_transformers_does():
     from transformers import PreTrainedTokenizerFast
 
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    ours, theirs = (
-        open_checkpoint(name).load_tokenizer(),
-        PreTrainedTokenizerFast.from_pretrained(name),
-    )
+    ours = open_checkpoint(name).load_tokenizer()
+    theirs = PreTrainedTokenizerFast.from_pretrained(name)
     for text in TEXTS:
         expected = theirs.apply_chat_template(user(text), add_generation_prompt=True)["input_ids"]
         assert ours.encode_chat(user(text)) == expected
