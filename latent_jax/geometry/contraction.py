@@ -6,13 +6,14 @@ import itertools
 import numpy as np
 from jaxtyping import ArrayLike, Bool, Float, Int
 
-from latent_jax.errors import InputError
+from latent_jax.errors import InputError, UndefinedResult
 from latent_jax.geometry.samples import (
     Sample,
     centred,
-    checked_layers,
+    finite_layers,
     held_out,
     principal_axes,
+    require_defined,
     total_variance,
 )
 
@@ -93,11 +94,14 @@ def transverse_contraction(
             next layer counts as noise.
         seed: For the held-out half.
     """
-    layers = checked_layers(h, "contraction", TOKENS_PER_DIMENSION * (max(k, 1) + 1), 2)
-    n, d = layers[0].shape
-    dimensions = min(dimensions, d, n // TOKENS_PER_DIMENSION)
     if not 0 < k < dimensions:
         raise InputError(f"contraction needs k from 1 to {dimensions - 1}, not {k}")
+    layers = finite_layers(h, "contraction")
+    require_defined(layers, "contraction", TOKENS_PER_DIMENSION * (k + 1), layers=2)
+    n, d = layers[0].shape
+    if d <= k:
+        raise UndefinedResult(f"contraction needs a width over k = {k}, not {d}")
+    dimensions = min(dimensions, d, n // TOKENS_PER_DIMENSION)
     test, rng = held_out(documents, n, seed), np.random.default_rng(seed)
     variances = np.array([total_variance(x) for x in layers])
     rows = rng.permutation(np.flatnonzero(~test))[: max(_POOLED_TOKENS // len(layers), dimensions)]
@@ -144,5 +148,7 @@ def _regress(x: Sample, y: Sample) -> Float[np.ndarray, "r r"]:
     x = centred(x)
     gram = x.T @ x
     if np.linalg.cond(gram) > 1e10:
-        raise InputError(f"contraction needs layers that vary in all {len(gram)} of its dimensions")
+        raise UndefinedResult(
+            f"contraction needs layers that vary in all {len(gram)} of its dimensions"
+        )
     return np.linalg.solve(gram, x.T @ y).T

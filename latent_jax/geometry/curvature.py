@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 from jaxtyping import ArrayLike, Float
 
-from latent_jax.errors import InputError
+from latent_jax.errors import InputError, UndefinedResult
 from latent_jax.geometry.estimates import Estimate
 from latent_jax.geometry.fisher import Head, fisher_distances
 from latent_jax.geometry.samples import centred, checked, distinct, principal_axes
@@ -38,7 +38,7 @@ def ollivier_ricci(distances: Distances, neighbours: int = 8) -> Float[np.ndarra
 
     def curvature(x: int, y: int) -> float:
         if not d[x, y] > 0:
-            raise InputError("Ollivier–Ricci curvature is undefined where neighbours coincide")
+            raise UndefinedResult("Ollivier–Ricci curvature is undefined where neighbours coincide")
         cost = d[np.ix_(balls[x], balls[y])]
         return 1 - cost[scipy.optimize.linear_sum_assignment(cost)].mean() / d[x, y]
 
@@ -47,10 +47,14 @@ def ollivier_ricci(distances: Distances, neighbours: int = 8) -> Float[np.ndarra
 
 def _checked(distances: Distances, points: int) -> Distances:
     d = np.asarray(distances, np.float64)
-    if d.ndim != 2 or d.shape[0] != d.shape[1] or len(d) < points:
-        raise InputError(f"curvature needs the distances between {points} points or more")
-    if not np.isfinite(d).all() or not d.any():
-        raise InputError("curvature is undefined when distances are all zero or not finite")
+    if d.ndim != 2 or d.shape[0] != d.shape[1]:
+        raise InputError(f"distances are a square matrix, not one of shape {d.shape}")
+    if not np.isfinite(d).all():
+        raise InputError("curvature was given distances that are not finite")
+    if len(d) < points:
+        raise UndefinedResult(f"curvature needs the distances between {points} points or more")
+    if not d.any():
+        raise UndefinedResult("curvature is undefined when distances are all zero")
     return d
 
 
@@ -104,7 +108,7 @@ def cloud_curvature(
     x, rng = checked(h, "curvature", max(points, 64)), np.random.default_rng(seed)
     x = distinct(x)
     if len(x) < max(points, 64):
-        raise InputError(f"curvature needs {max(points, 64)} distinct tokens, not {len(x)}")
+        raise UndefinedResult(f"curvature needs {max(points, 64)} distinct tokens, not {len(x)}")
     axes = principal_axes(x, min(dimensions, len(x) // 32))
     scores, mean = centred(x) @ axes, x.mean(0)
 

@@ -6,7 +6,8 @@ import numpy as np
 from jaxtyping import ArrayLike, Float
 from scipy import special
 
-from latent_jax.errors import InputError
+from latent_jax.errors import InputError, UndefinedResult
+from latent_jax.geometry.estimates import with_gaps
 
 EDGE_BLOCKS = 3
 SIGNIFICANCE = 0.05
@@ -45,15 +46,18 @@ def critical_depth(profile: Float[ArrayLike, "blocks"]) -> CriticalDepth:
     """γ_c = argmax |m(γ + 1/L) - m(γ)| (Definition 7.1), tested against a smooth trend.
 
     Args:
-        profile: Mean Ω of each block's output. Leave layer 0 out.
+        profile: Mean Ω of each block's output. Leave layer 0 out. None, for a block without
+            tokens, leaves the depth undefined.
 
     >>> depth = critical_depth([0.3] * 20 + [0.8] * 28)
     >>> depth.block, depth.significant
     (20, True)
     """
-    m = np.asarray(profile, np.float64)
-    if m.ndim != 1 or len(m) < 2 or not np.isfinite(m).all():
-        raise InputError("a depth profile is a finite mean Ω for each of two blocks or more")
+    m = with_gaps(profile, "the depth profile")
+    if m.ndim != 1:
+        raise InputError(f"a depth profile is a vector, not an array of shape {m.shape}")
+    if len(m) < 2 or np.isnan(m).any():
+        raise UndefinedResult("a depth profile needs two blocks or more, with tokens at each")
     blocks = np.arange(1, len(m))
     interior = blocks[np.minimum(blocks, len(m) - blocks) > EDGE_BLOCKS]
 

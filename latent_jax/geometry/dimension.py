@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
-from latent_jax.errors import InputError
+from latent_jax.errors import UndefinedResult
 from latent_jax.geometry.samples import Sample, centred, checked, distinct, row_norms
 
 MIN_TOKENS = 50
@@ -33,11 +33,11 @@ def two_nn(h: Float[ArrayLike, "n d"]) -> IntrinsicDimension:
     x = distinct(x)
     n = len(x)
     if n < MIN_TOKENS:
-        raise InputError(f"TwoNN needs {MIN_TOKENS} distinct tokens or more, not {n}")
+        raise UndefinedResult(f"TwoNN needs {MIN_TOKENS} distinct tokens or more, not {n}")
     first, second = _neighbour_distances(x)
     log_ratios = np.sort(np.abs(np.log(second / first, dtype=np.float64)))[: int(0.9 * n)]
     if np.median(log_ratios) < 1e-6:
-        raise InputError("TwoNN is undefined when neighbours are equally far, as on a lattice")
+        raise UndefinedResult("TwoNN is undefined when neighbours are equally far, as on a lattice")
     log_survival = np.log1p(-np.arange(1, len(log_ratios) + 1) / n)
     dimension = float(-log_survival @ log_ratios / (log_ratios @ log_ratios))
     # 1 / √n for independent ratios; dropping a tenth and sharing neighbours add about a quarter.

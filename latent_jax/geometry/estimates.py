@@ -3,8 +3,10 @@
 import dataclasses
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import ArrayLike, Float
 from scipy import special
+
+from latent_jax.errors import InputError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +23,21 @@ class Estimate:
         """With Student's interval on `freedom` degrees of freedom."""
         margin = special.stdtrit(freedom, 0.975) * error
         return cls(float(value), float(error), float(value - margin), float(value + margin))
+
+
+def with_gaps(series: Float[ArrayLike, "..."], name: str) -> Float[np.ndarray, "..."]:
+    """`series` in float64, where NaN stands for None: a layer without tokens.
+
+    A NaN or an infinity in `series` itself is a fault.
+    """
+    try:
+        given = np.asarray(series)
+        values = np.asarray(given, np.float64)
+    except ValueError as error:
+        raise InputError(f"{name} is not an array of numbers") from error
+    if any(value is not None for value in given[~np.isfinite(values)]):
+        raise InputError(f"{name} holds values that are not finite")
+    return values
 
 
 def persistence_factor(residuals: Float[np.ndarray, "n"]) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Float
 
-from latent_jax.errors import InputError
+from latent_jax.errors import InputError, UndefinedResult
 from latent_jax.geometry.estimates import Estimate
 from latent_jax.geometry.samples import checked, principal_axes
 
@@ -101,8 +101,10 @@ def fisher_summary(
     chosen = np.random.default_rng(seed).choice(x, tokens, replace=False)
     results = _measure(as_argument(head), chosen, principal_axes(x, dimensions), seed)
     traces, metric = (np.asarray(result, np.float64) for result in results)
-    if not (np.isfinite(traces).all() and np.isfinite(metric).all() and traces.any()):
-        raise InputError("the Fisher metric is zero or not finite at these tokens")
+    if not (np.isfinite(traces).all() and np.isfinite(metric).all()):
+        raise InputError("the head gives a Fisher metric that is not finite")
+    if not traces.any():
+        raise UndefinedResult("the Fisher metric is zero at these tokens")
     trace = Estimate.of(traces.mean(), traces.std(ddof=1) / tokens**0.5, tokens - 1)
     return FisherSummary(
         trace=dataclasses.replace(trace, low=max(trace.low, 0.0)),

@@ -10,7 +10,7 @@ import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Float
 
-from latent_jax.errors import InputError
+from latent_jax.errors import InputError, UndefinedResult
 from latent_jax.geometry.fisher import Head, as_argument, fisher_restricted
 from latent_jax.geometry.samples import centred, checked, principal_axes
 
@@ -104,19 +104,23 @@ def fisher_geodesic(
     potential: Potential | None = None,
 ) -> FisherGeodesic:
     """Follows a geodesic of the head's Fisher metric for a Fisher length of `length`."""
-    x = checked(h, "a geodesic", dimensions + 1)
-    if not 2 <= dimensions <= min(MAX_DIMENSIONS, x.shape[1]) or steps < 1 or not length > 0:
+    if not 2 <= dimensions <= MAX_DIMENSIONS or steps < 1 or not 0 < length < np.inf:
         raise InputError(f"a geodesic needs 2 to {MAX_DIMENSIONS} dimensions, a length and a step")
+    x = checked(h, "a geodesic", dimensions + 1)
+    if x.shape[1] < dimensions:
+        raise UndefinedResult(f"a geodesic needs a width of {dimensions} or more, not {x.shape[1]}")
     axes = principal_axes(x, dimensions)
     scores = centred(x) @ axes
     token = int(np.square(scores).sum(1).argmin())
     plane = Partial(_plane_metric, as_argument(head), x[token], axes * scores.std(0))
     results = _explore(plane, potential and as_argument(potential), dimensions, length, steps)
     g, gamma, curvature, path, velocity, drift = (np.asarray(r, np.float64) for r in results)
-    if not np.isfinite(g).all() or np.linalg.eigvalsh(g)[0] < 1e-5 * max(g.trace(), 1e-3):
-        raise InputError("the Fisher metric is singular on the leading principal axes")
+    if not np.isfinite(g).all():
+        raise InputError("the head gives a Fisher metric that is not finite")
+    if np.linalg.eigvalsh(g)[0] < 1e-5 * max(g.trace(), 1e-3):
+        raise UndefinedResult("the Fisher metric is singular on the leading principal axes")
     if not abs(drift) < 0.1:
-        raise InputError("the geodesic is not resolved: shorten it, or take more steps")
+        raise UndefinedResult("the geodesic is not resolved: shorten it, or take more steps")
     deviation = float(np.linalg.norm(path[-1] - velocity) / np.linalg.norm(velocity))
     return FisherGeodesic(token, g, gamma, float(curvature), path, deviation, float(drift))
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from latent_jax.errors import InputError
+from latent_jax.errors import UndefinedResult
 
 _STRIPS = 4
 
@@ -42,7 +42,7 @@ class Moments:
     def covariance(self) -> Float[Array, "d d"]:
         """The unbiased sample covariance (§8.2)."""
         if self.count < 2:
-            raise InputError(f"a covariance needs two tokens or more, not {self.count}")
+            raise UndefinedResult(f"a covariance needs two tokens or more, not {self.count}")
         return self.scatter / float(self.count - 1)
 
 

@@ -10,14 +10,15 @@ import dataclasses
 import numpy as np
 from jaxtyping import ArrayLike, Bool, Float, Int
 
-from latent_jax.errors import InputError
+from latent_jax.errors import InputError, UndefinedResult
 from latent_jax.geometry.prototypes import MAX_CLUSTERS, MIN_TOKENS, find_clusters, nearest
 from latent_jax.geometry.samples import (
     Sample,
     centred,
-    checked_layers,
+    finite_layers,
     held_out,
     principal_axes,
+    require_defined,
     total_variance,
 )
 
@@ -88,11 +89,16 @@ def transient_class_objects(
         max_clusters: At one layer.
         seed: For the held-out half.
     """
-    layers = checked_layers(h, "the search for objects", MIN_TOKENS, MIN_LAYERS)
+    if not 0 < delta < 1 or not 0 < k < MIN_MEMBERS:
+        raise InputError(f"objects need δ between 0 and 1, and k from 1 to {MIN_MEMBERS - 1}")
     if perturbed is not None and np.shape(perturbed) != np.shape(h):
         raise InputError("perturbed residuals must be of the same layers and tokens")
-    if not 0 < delta < 1 or not 0 < k < min(MIN_MEMBERS, layers[0].shape[1]):
-        raise InputError(f"objects need δ between 0 and 1, and k under {MIN_MEMBERS} and the width")
+    layers = finite_layers(h, "the search for objects")
+    perturbed_layers = [] if perturbed is None else finite_layers(perturbed, "stability")
+    require_defined(layers, "the search for objects", MIN_TOKENS, MIN_LAYERS)
+    require_defined(perturbed_layers, "stability", MIN_TOKENS, layers=0)
+    if layers[0].shape[1] <= k:
+        raise UndefinedResult(f"objects need a width over k = {k}, not {layers[0].shape[1]}")
     test = held_out(documents, len(layers[0]), seed)
     frames = [(x.mean(0), total_variance(x) ** 0.5) for x in layers]
 
@@ -108,7 +114,7 @@ def transient_class_objects(
     ]
     labels, unchanged = classify(layers), None
     if perturbed is not None:
-        unchanged = labels == classify(checked_layers(perturbed, "stability", 1, 1))
+        unchanged = labels == classify(perturbed_layers)
 
     objects = []
     for origin, cluster, span in _candidates(labels, test, delta):

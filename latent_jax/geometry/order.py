@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from latent_jax.errors import InputError
+from latent_jax.errors import InputError, UndefinedResult
 
 GAUSSIAN_OMEGA = 1 - (2 / jnp.pi) ** 0.5
 """Ω of a long Gaussian vector, and so of any long vector in a random basis."""
@@ -19,10 +19,13 @@ def omega(h: Float[ArrayLike, "... d"]) -> Float[Array, "..."]:
     >>> float(omega([0.0, 3.0, 0.0, 0.0]))
     0.5
     """
-    result = _omega(jnp.asarray(h))
-    if not isinstance(result, jax.core.Tracer) and jnp.isnan(result).any():
-        raise InputError("Ω is undefined for a vector that is zero or not finite")
-    return result
+    vectors = jnp.asarray(h)
+    result = _omega(vectors)
+    if isinstance(result, jax.core.Tracer) or not jnp.isnan(result).any():
+        return result
+    if not jnp.isfinite(vectors).all():
+        raise InputError("Ω was given a vector that is not finite")
+    raise UndefinedResult("Ω is undefined for a zero vector")
 
 
 @jax.jit

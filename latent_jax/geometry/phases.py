@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 from jaxtyping import ArrayLike, Float
 
-from latent_jax.errors import InputError
+from latent_jax.errors import InputError, UndefinedResult
 from latent_jax.geometry.order import GAUSSIAN_OMEGA, omega
 from latent_jax.geometry.samples import Sample, checked
 
@@ -53,7 +53,9 @@ def bimodality(histogram: Float[ArrayLike, "bins"], threshold: float = TAU_C) ->
     if counts.ndim != 1 or not np.isfinite(counts).all() or (counts < 0).any():
         raise InputError("a histogram of Ω is a vector of counts")
     if counts.sum() < MIN_TOKENS:
-        raise InputError(f"bimodality needs {MIN_TOKENS} tokens or more, not {counts.sum():.0f}")
+        raise UndefinedResult(
+            f"bimodality needs {MIN_TOKENS} tokens or more, not {counts.sum():.0f}"
+        )
     edges, below = np.linspace(0, 1, len(counts) + 1), np.append(0, counts.cumsum()) / counts.sum()
     centres = (edges[1:] + edges[:-1]) / 2
 

@@ -7,7 +7,7 @@ import scipy
 from jaxtyping import ArrayLike, Bool, Float, Int
 from scipy import special
 
-from latent_jax.errors import InputError
+from latent_jax.errors import InputError, UndefinedResult
 from latent_jax.geometry.random_matrix import fit_marchenko_pastur
 from latent_jax.geometry.samples import (
     Sample,
@@ -48,8 +48,14 @@ def find_clusters(
     k is the one whose silhouette on the `test` tokens most exceeds that of a Gaussian cloud with
     the same covariance. It is 1 if none does by 0.05. The spectrum has no say in it.
     """
-    if not 2 <= max_clusters <= (~test).sum() // 2:
-        raise InputError(f"max_clusters must be from 2 to {(~test).sum() // 2}, not {max_clusters}")
+    if max_clusters < 2:
+        raise InputError(f"max_clusters must be 2 or more, not {max_clusters}")
+    training_tokens = (~test).sum()
+    if training_tokens < 2 * max_clusters:
+        raise UndefinedResult(
+            f"{max_clusters} clusters need {2 * max_clusters} training tokens or more, "
+            f"not {training_tokens}"
+        )
     rng, mean = np.random.default_rng(seed), x[~test].mean(0)
     axes = principal_axes(x[~test], 2 * max_clusters)
     z = ((x - mean) @ axes).astype(np.float64)

@@ -5,13 +5,14 @@ import dataclasses
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
-from latent_jax.errors import InputError
+from latent_jax.errors import InputError, UndefinedResult
 from latent_jax.geometry.prototypes import sphericity
 from latent_jax.geometry.random_matrix import MIN_EIGENVALUES, fit_marchenko_pastur
 from latent_jax.geometry.samples import (
     centred,
-    checked,
+    finite,
     principal_axes,
+    require_defined,
     sample_spectrum,
     total_variance,
 )
@@ -67,11 +68,13 @@ def quantisation_noise(
     h: Float[ArrayLike, "n d"], quantised: Float[ArrayLike, "n d"]
 ) -> QuantisationNoise:
     """Compares the same tokens under the original and the quantised weights."""
-    x, y = (checked(a, "quantisation noise", 2 * MIN_EIGENVALUES) for a in (h, quantised))
+    x = finite(h, "quantisation noise")
+    y = finite(quantised, "quantisation noise")
     if x.shape != y.shape:
         raise InputError(f"quantisation noise needs paired samples, not {x.shape} and {y.shape}")
+    require_defined([x, y], "quantisation noise", 2 * MIN_EIGENVALUES)
     if (y - x == y[0] - x[0]).all():
-        raise InputError("quantisation adds no noise to this layer")
+        raise UndefinedResult("quantisation adds no noise to this layer")
     noise, n = centred(y - x), len(x)
     spectra = [sample_spectrum(a) for a in (x, y, noise)]
     before, after = (fit_marchenko_pastur(spectrum, n) for spectrum in spectra[:2])

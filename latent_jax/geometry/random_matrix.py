@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
-from latent_jax.errors import InputError
+from latent_jax.errors import InputError, UndefinedResult
 from latent_jax.geometry.samples import checked, sample_spectrum
 from latent_jax.geometry.spectrum import resolved
 
@@ -86,9 +86,11 @@ def fit_marchenko_pastur(spectrum: Float[ArrayLike, "d"], tokens: int) -> BulkFi
     values, d, n = resolved(spectrum, tokens), np.size(spectrum), tokens - 1
     rank = min(d, n)
     if rank < MIN_EIGENVALUES:
-        raise InputError(f"a bulk needs over {MIN_EIGENVALUES} tokens and dimensions to be fitted")
+        raise UndefinedResult(
+            f"a bulk needs over {MIN_EIGENVALUES} tokens and dimensions to be fitted"
+        )
     if len(values) < 0.75 * rank:
-        raise InputError(
+        raise UndefinedResult(
             f"the spectrum has no bulk: {rank - len(values)} of {rank} values are zero"
         )
     values = np.pad(values, (0, rank - len(values)))
@@ -166,9 +168,9 @@ class ShuffledNull:
 
 def shuffled_null(h: Float[ArrayLike, "n d"], draws: int = 1, seed: int = 0) -> ShuffledNull:
     """Permutes each feature across tokens, on its own (Horn's parallel analysis)."""
-    x, rng = checked(h, "the shuffled null", 2 * MIN_EIGENVALUES), np.random.default_rng(seed)
     if draws < 1:
         raise InputError(f"the shuffled null needs one draw or more, not {draws}")
+    x, rng = checked(h, "the shuffled null", 2 * MIN_EIGENVALUES), np.random.default_rng(seed)
     spectrum, features = sample_spectrum(x), np.ascontiguousarray(x.T)
     spikes = fit_marchenko_pastur(spectrum, len(x)).spikes
     nulls = np.stack([sample_spectrum(rng.permuted(features, axis=1).T) for _ in range(draws)])

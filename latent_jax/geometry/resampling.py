@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
-from latent_jax.errors import InputError
+from latent_jax.errors import InputError, UndefinedResult
 from latent_jax.geometry.depth import EDGE_BLOCKS, SIGNIFICANCE, CriticalDepth, critical_depth
-from latent_jax.geometry.estimates import Estimate
+from latent_jax.geometry.estimates import Estimate, with_gaps
 
 MIN_DOCUMENTS = 10
 
@@ -43,7 +43,9 @@ def bootstrap_profile(sums: Sums, draws: int = 1000, seed: int = 0) -> Bootstrap
 
     The weights are exponential (the Bayesian bootstrap), so that no draw leaves a layer empty.
     """
-    totals, rng = _checked(sums, draws), np.random.default_rng(seed)
+    totals = _checked(sums, draws)
+    _require_defined(totals)
+    rng = np.random.default_rng(seed)
     documents, blocks = totals.shape[1], len(totals) - 1
     drawn = np.stack([rng.standard_exponential((documents,)) @ totals for _ in range(draws)])
     mean, variance = _mean_and_variance(drawn)
@@ -96,11 +98,13 @@ def paired_shift(plain: Sums, prompted: Sums, draws: int = 999, seed: int = 0) -
     sides = [_checked(plain, draws), _checked(prompted, draws)]
     if sides[0].shape != sides[1].shape:
         raise InputError("a paired comparison needs the same layers and documents on both sides")
+    for totals in sides:
+        _require_defined(totals)
     both = np.stack(sides)
     both = both[:, :, both[..., 0].all((0, 1))]
     n = both.shape[2]
     if n < MIN_DOCUMENTS:
-        raise InputError(f"a paired comparison needs {MIN_DOCUMENTS} pairs or more, not {n}")
+        raise UndefinedResult(f"a paired comparison needs {MIN_DOCUMENTS} pairs or more, not {n}")
     differences = np.diff(_mean_and_variance(both)[0], axis=0)[0]
     differences[np.abs(differences) < 1e-6] = 0  # Float32 rounding is no effect of the prompt.
     shift = differences.mean(1)
@@ -132,12 +136,17 @@ def _mean_and_variance(sums: Float[np.ndarray, "... 3"]) -> tuple[np.ndarray, np
 
 
 def _checked(sums: Sums, draws: int) -> Float[np.ndarray, "layers documents 3"]:
-    totals = np.asarray(sums, np.float64)
-    if totals.ndim != 3 or len(totals) < 3 or totals.shape[2] != 3 or not np.isfinite(totals).all():
-        raise InputError("sums of Ω are a finite array [3 layers or more, documents, 3]")
-    fewest = (totals[..., 0] > 0).sum(1).min()
-    if fewest < MIN_DOCUMENTS:
-        raise InputError(f"resampling needs {MIN_DOCUMENTS} documents or more, not {fewest}")
     if draws < 40:
         raise InputError(f"a 95% interval needs 40 draws or more, not {draws}")
+    totals = with_gaps(sums, "the array of sums of Ω")
+    if totals.ndim != 3 or totals.shape[2] != 3:
+        raise InputError(f"sums of Ω are an array [layers, documents, 3], not {totals.shape}")
     return totals
+
+
+def _require_defined(totals: Float[np.ndarray, "layers documents 3"]) -> None:
+    if len(totals) < 3 or np.isnan(totals).any():
+        raise UndefinedResult("resampling needs 3 layers or more, with tokens at each")
+    fewest = (totals[..., 0] > 0).sum(1).min()
+    if fewest < MIN_DOCUMENTS:
+        raise UndefinedResult(f"resampling needs {MIN_DOCUMENTS} documents or more, not {fewest}")

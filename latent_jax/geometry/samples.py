@@ -4,10 +4,12 @@ A sample is small, and how many of its tokens are distinct or held out depends o
 work runs in NumPy, where a new shape costs no compilation and float64 is always there.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from jaxtyping import ArrayLike, Bool, Float, Int
 
-from latent_jax.errors import InputError
+from latent_jax.errors import InputError, UndefinedResult
 from latent_jax.geometry.spectrum import covariance_spectrum
 
 Sample = Float[np.ndarray, "n d"]
@@ -16,30 +18,43 @@ Sample = Float[np.ndarray, "n d"]
 _SAME_TOKEN = 1e-5
 
 
-def checked(h: Float[ArrayLike, "n d"], analysis: str, tokens: int) -> Sample:
-    """`h` in float32, if it is finite, varies, and has `tokens` rows or more."""
+def finite(h: Float[ArrayLike, "n d"], analysis: str) -> Sample:
+    """`h` in float32, if it is a finite matrix."""
     x = np.asarray(h, np.float32)
     if x.ndim != 2:
         raise InputError(f"{analysis} needs an array [tokens, width], not one of shape {x.shape}")
-    if len(x) < tokens:
-        raise InputError(f"{analysis} needs {tokens} tokens or more, not {len(x)}")
     if not np.isfinite(x).all():
-        raise InputError(f"{analysis} is undefined for residuals that are not finite")
-    if (x == x[0]).all():
-        raise InputError(f"{analysis} is undefined for a constant layer")
+        raise InputError(f"{analysis} was given residuals that are not finite")
     return x
 
 
-def checked_layers(
-    h: Float[ArrayLike, "layers n d"], analysis: str, tokens: int, layers: int
-) -> list[Sample]:
-    """As `checked`, for the same tokens at `layers` layers or more."""
+def finite_layers(h: Float[ArrayLike, "layers n d"], analysis: str) -> list[Sample]:
+    """As `finite`, for the same tokens at several layers."""
     x = np.asarray(h)
-    if x.ndim != 3 or len(x) < layers:
-        raise InputError(
-            f"{analysis} needs an array [{layers} layers or more, tokens, width], not {x.shape}"
-        )
-    return [checked(layer, analysis, tokens) for layer in x]
+    if x.ndim != 3:
+        raise InputError(f"{analysis} needs an array [layers, tokens, width], not {x.shape}")
+    return [finite(layer, analysis) for layer in x]
+
+
+def require_defined(samples: Sequence[Sample], analysis: str, tokens: int, layers: int = 1) -> None:
+    """Raises `UndefinedResult` unless there are enough layers and tokens, and every layer varies.
+
+    Check the arguments first: a fault in them must not pass for an undefined result.
+    """
+    if len(samples) < layers:
+        raise UndefinedResult(f"{analysis} needs {layers} layers or more, not {len(samples)}")
+    for x in samples:
+        if len(x) < tokens:
+            raise UndefinedResult(f"{analysis} needs {tokens} tokens or more, not {len(x)}")
+        if (x == x[0]).all():
+            raise UndefinedResult(f"{analysis} is undefined for a constant layer")
+
+
+def checked(h: Float[ArrayLike, "n d"], analysis: str, tokens: int) -> Sample:
+    """`h` in float32, if it is finite, varies, and has `tokens` rows or more."""
+    x = finite(h, analysis)
+    require_defined([x], analysis, tokens)
+    return x
 
 
 def centred(x: Sample) -> Sample:
@@ -97,5 +112,5 @@ def held_out(
     order = np.random.default_rng(seed).permutation(len(sizes))
     test = np.isin(owners, order[sizes[order].cumsum() - sizes[order] / 2 < tokens / 2])
     if not 0.25 <= test.mean() <= 0.75:
-        raise InputError("too few documents to hold out about half of the tokens")
+        raise UndefinedResult("too few documents to hold out about half of the tokens")
     return test

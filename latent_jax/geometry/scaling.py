@@ -7,8 +7,8 @@ import numpy as np
 import scipy
 from jaxtyping import ArrayLike, Float
 
-from latent_jax.errors import InputError
-from latent_jax.geometry.estimates import Estimate, persistence_factor
+from latent_jax.errors import InputError, UndefinedResult
+from latent_jax.geometry.estimates import Estimate, persistence_factor, with_gaps
 
 MIN_POINTS = 8
 
@@ -49,12 +49,20 @@ def finite_size_scaling(
 
     Args:
         sizes: N of each model, such as its parameter count. Three different ones or more.
-        profiles: m at layers 0 to L of each model. L may differ.
+        profiles: m at layers 0 to L of each model. L may differ. None, for a layer without
+            tokens, leaves the result undefined.
         window: The depths that take part.
     """
-    curves = [_within(profile, window) for profile in profiles]
-    if len(sizes) != len(curves) or len(set(sizes)) < 3 or not all(0 < n < np.inf for n in sizes):
-        raise InputError("finite-size scaling needs a profile for each of three sizes or more")
+    if len(sizes) != len(profiles) or not all(0 < size < np.inf for size in sizes):
+        raise InputError("finite-size scaling needs one positive size for each profile")
+    if not window[0] < window[1]:
+        raise InputError(f"the window must run from a lower depth to a higher one, not {window}")
+    means = [with_gaps(profile, "a profile") for profile in profiles]
+    if any(m.ndim != 1 for m in means):
+        raise InputError("a profile is a vector, with a mean Ω for each layer")
+    curves = [_within(m, window) for m in means]
+    if len(set(sizes)) < 3:
+        raise UndefinedResult("finite-size scaling needs a profile for each of three sizes or more")
     lengths = [len(depths) for depths, _ in curves]
     gamma, m = np.concatenate(curves, axis=1)
     log_size = np.repeat(np.log(sizes) - np.log(sizes).mean(), lengths)
@@ -93,15 +101,16 @@ def finite_size_scaling(
     return Collapse(gamma_c, beta, nu, residual, noise, collapses, xs, ys)
 
 
-def _within(profile: Float[ArrayLike, "layers"], window: tuple[float, float]) -> np.ndarray:
+def _within(
+    m: Float[np.ndarray, "layers"], window: tuple[float, float]
+) -> Float[np.ndarray, "2 points"]:
     """γ and m, as two rows."""
-    m = np.asarray(profile, np.float64)
-    if m.ndim != 1 or not np.isfinite(m).all():
-        raise InputError("a profile is a finite mean Ω for each layer")
+    if np.isnan(m).any():
+        raise UndefinedResult("scaling needs tokens at every layer")
     gamma = np.linspace(0, 1, len(m))
     keep = (window[0] <= gamma) & (gamma <= window[1])
     if keep.sum() < MIN_POINTS:
-        raise InputError(f"scaling needs {MIN_POINTS} layers in its window, not {keep.sum()}")
+        raise UndefinedResult(f"scaling needs {MIN_POINTS} layers in its window, not {keep.sum()}")
     return np.stack([gamma[keep], m[keep]])
 
 

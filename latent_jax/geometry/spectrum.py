@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
-from latent_jax.errors import InputError
+from latent_jax.errors import InputError, UndefinedResult
 
 
 def covariance_spectrum(covariance: Float[ArrayLike, "d d"]) -> Float[np.ndarray, "d"]:
@@ -44,9 +44,11 @@ def participation_ratio(spectrum: Float[ArrayLike, "d"]) -> float:
 
 def _shares(spectrum: Float[ArrayLike, "d"]) -> Float[np.ndarray, "rank"]:
     values = np.asarray(spectrum, np.float64)
-    if values.ndim != 1 or not np.isfinite(values).all() or not (values > 0).any():
-        raise InputError("a spectrum is a finite vector with at least one positive eigenvalue")
+    if values.ndim != 1 or not np.isfinite(values).all():
+        raise InputError("a spectrum is a finite vector")
     values = values[values > 0]
+    if not values.size:
+        raise UndefinedResult("the spectrum has no positive eigenvalue")
     return values / values.sum()
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
-from latent_jax.errors import InputError
+from latent_jax.errors import InputError, UndefinedResult
 from latent_jax.geometry.spectrum import resolved
 
 
@@ -38,10 +38,12 @@ def tail_exponent(
         ranks: The first and last i. By default from 10, past the spikes, to half the rank or a
             tenth of the tokens, beyond which sampling bends any spectrum down.
     """
+    if ranks and not _spans_an_octave(*ranks):
+        raise InputError(f"ranks must span an octave, and 8 eigenvalues or more, not {ranks}")
     values = resolved(spectrum, tokens)
     first, last = ranks or (10, min(len(values) // 2, tokens // 10))
-    if not 1 <= first <= last / 2 or not first + 7 <= last <= len(values):
-        raise InputError(
+    if not _spans_an_octave(first, last) or last > len(values):
+        raise UndefinedResult(
             f"a tail needs an octave of 8 positive eigenvalues or more: {tokens} tokens give "
             f"{len(values)}, and the range is {first} to {last}"
         )
@@ -58,3 +60,7 @@ def tail_exponent(
     sampling = (2 / tokens) ** 0.5 * np.linalg.norm(lever / i) / (lever**2 / i).sum()
     alpha, error = float(-slope), float(np.hypot(bend, sampling))
     return TailFit(alpha, error, float(np.exp(intercept)), first, last, error < alpha / 10)
+
+
+def _spans_an_octave(first: int, last: int) -> bool:
+    return first >= 1 and last >= max(2 * first, first + 7)

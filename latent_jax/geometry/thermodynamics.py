@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import ArrayLike, Float
 from scipy import special
 
-from latent_jax.errors import InputError
+from latent_jax.errors import InputError, UndefinedResult
 from latent_jax.geometry.estimates import Estimate, trend
 
 MIN_BLOCKS = 4
@@ -59,7 +59,7 @@ def attention_thermodynamics(
     terms = [_terms(np.asarray(document), beta, int(drop_first)) for document in scores]
     queries = sum(t.shape[-1] for t in terms)
     if not queries:
-        raise InputError("attention has no entropy to measure: no query sees two keys")
+        raise UndefinedResult("attention has no entropy to measure: no query sees two keys")
     energy, entropy, free, scale, relative, first = sum(t.sum(-1) for t in terms) / queries
     return Thermodynamics(energy, entropy, free, scale, relative, first, queries)
 
@@ -103,7 +103,7 @@ class Cooling:
 def cooling(blocks: Sequence[Thermodynamics]) -> Cooling:
     """§4.2: does the energy scale grow, and entropy fall, over evenly spaced blocks?"""
     if len(blocks) < MIN_BLOCKS:
-        raise InputError(f"a trend needs {MIN_BLOCKS} blocks or more, not {len(blocks)}")
+        raise UndefinedResult(f"a trend needs {MIN_BLOCKS} blocks or more, not {len(blocks)}")
     scale, entropy, free = np.transpose(
         [(b.energy_scale.mean(), b.relative_entropy.mean(), b.free_energy.mean()) for b in blocks]
     )

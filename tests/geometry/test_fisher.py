@@ -8,7 +8,7 @@ from jax.tree_util import Partial
 from scipy import special
 
 from latent_jax import geometry as g
-from latent_jax.errors import InputError
+from latent_jax.errors import UndefinedResult
 
 D = 6
 WEIGHTS = np.random.default_rng(0).normal(size=(D, 40)).astype(np.float32)
@@ -63,7 +63,7 @@ def test_the_summary_matches_dense_metrics_and_undoes_the_norm():
     assert small.trace.low < mean.trace() < small.trace.high
     np.testing.assert_allclose(abs(small.principal_metric), abs(axes.T @ mean @ axes), atol=1e-4)
     assert large.scaled_trace == pytest.approx(small.scaled_trace, rel=1e-3)
-    with pytest.raises(InputError, match="zero or not finite"):
+    with pytest.raises(UndefinedResult, match="is zero at"):
         g.fisher_summary(Partial(normed_and_capped, 0 * WEIGHTS), SAMPLE, 200, 2)
 
 

@@ -36,7 +36,7 @@ def test_a_long_gaussian_vector():
 
 @pytest.mark.parametrize("value", [0.0, np.nan, np.inf])
 def test_a_vector_without_omega_is_refused(value):
-    with pytest.raises(InputError, match="zero or not finite"):
+    with pytest.raises(InputError, match="zero vector" if value == 0 else "not finite"):
         omega([[1.0, 2.0], [value, 0.0]])
 
 
