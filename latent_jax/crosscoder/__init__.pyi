@@ -3,6 +3,7 @@ from .applying import encode_text as encode_text
 from .applying import spliced_losses as spliced_losses
 from .export import load_crosscoder as load_crosscoder
 from .export import save_crosscoder as save_crosscoder
+from .mesh import training_mesh as training_mesh
 from .model import Crosscoder as Crosscoder
 from .settings import ConfiguredTraining as ConfiguredTraining
 from .settings import TrainSettings as TrainSettings
@@ -11,8 +12,11 @@ from .sources import Source as Source
 from .sources import Stored as Stored
 from .spans import layer_shares as layer_shares
 from .spans import top_activations as top_activations
+from .step import require_memory as require_memory
+from .step import training_bytes as training_bytes
 from .tap import Tap as Tap
 from .tap import storage_dtype as storage_dtype
 from .training import Training as Training
+from .training import batch_bytes as batch_bytes
 from .training import train as train
 from .training import train_from as train_from

@@ -1,6 +1,5 @@
 """Reading activations: the held-out split, shuffled batches and chunks of whole documents."""
 
-import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -87,16 +86,30 @@ class Batches:
     """Shuffles row numbers, never activations. Each epoch visits every row once."""
 
     def __init__(self, rows: Int[np.ndarray, " N"], size: int, seed: int) -> None:
-        self._count, self._size = len(rows), size
-        self._epoch = functools.lru_cache(1)(
-            lambda epoch: np.random.default_rng([seed, _SHUFFLE, epoch]).permutation(rows)
-        )
+        self._rows = rows
+        self._size = size
+        self._seed = seed
+        self._epoch = -1
+        self._order = rows
 
     def __getitem__(self, step: int) -> Int[np.ndarray, " size"]:
         """The rows of a step, sorted so that a memory map is read in one direction."""
-        epochs, places = np.divmod(step * self._size + np.arange(self._size), self._count)
-        parts = [self._epoch(int(epoch))[places[epochs == epoch]] for epoch in np.unique(epochs)]
-        return np.sort(np.concatenate(parts))
+        batch = np.empty(self._size, self._rows.dtype)
+        filled = 0
+        while filled < self._size:
+            epoch, place = divmod(step * self._size + filled, len(self._rows))
+            part = self._shuffled(epoch)[place : place + self._size - filled]
+            batch[filled : filled + len(part)] = part
+            filled += len(part)
+        batch.sort()
+        return batch
+
+    def _shuffled(self, epoch: int) -> Int[np.ndarray, " N"]:
+        if epoch != self._epoch:
+            rng = np.random.default_rng([self._seed, _SHUFFLE, epoch])
+            self._order = rng.permutation(self._rows)
+            self._epoch = epoch
+        return self._order
 
 
 class Chunk(NamedTuple):

@@ -43,7 +43,7 @@ class State(NamedTuple):
 def training_bytes(settings: TrainSettings, layers: int, width: int, mesh: Mesh) -> int:
     """About how much memory training takes on each device."""
     features = settings.features // mesh.shape[FEATURES]
-    tokens = _micro_batch(settings, layers, mesh)
+    tokens = micro_batch_tokens(settings, layers, mesh)
     # Weights, two moments and the gradient; a micro-batch and its errors; a dense tile.
     numbers = layers * width * (8 * features + 6 * tokens)
     return 4 * (numbers + 4 * min(_DENSE_ELEMENTS, tokens * layers * features))
@@ -57,7 +57,7 @@ def require_memory(needed: int) -> None:
         )
 
 
-def _micro_batch(settings: TrainSettings, layers: int, mesh: Mesh) -> int:
+def micro_batch_tokens(settings: TrainSettings, layers: int, mesh: Mesh) -> int:
     """A device's tokens in each of the equal parts that a batch is cut into."""
     share = math.ceil(settings.batch_tokens / mesh.shape[DATA])
     fitting = max(1, _MICRO_BATCH_ELEMENTS * mesh.shape[FEATURES] // (layers * settings.features))
@@ -72,7 +72,7 @@ class Stepper:
         self._optimiser = make_optimiser(settings)
         self._layers, self._width = normalisation.mean.shape
         self._features = settings.features // mesh.shape[FEATURES]
-        self._tokens = _micro_batch(settings, self._layers, mesh)
+        self._tokens = micro_batch_tokens(settings, self._layers, mesh)
         shapes = jax.eval_shape(self._initial_state)
         self._shardings = feature_shardings(shapes, mesh)
         self.state_shapes = jax.tree.map(

@@ -16,11 +16,17 @@ from jaxtyping import Int
 
 from latent_jax.crosscoder import data
 from latent_jax.crosscoder.loss import Sums
-from latent_jax.crosscoder.mesh import training_mesh
+from latent_jax.crosscoder.mesh import DATA, training_mesh
 from latent_jax.crosscoder.model import Crosscoder, rescale
 from latent_jax.crosscoder.settings import TrainSettings
 from latent_jax.crosscoder.sources import Source, Stored
-from latent_jax.crosscoder.step import State, Stepper, require_memory, training_bytes
+from latent_jax.crosscoder.step import (
+    State,
+    Stepper,
+    micro_batch_tokens,
+    require_memory,
+    training_bytes,
+)
 from latent_jax.crosscoder.tracking import History, Tracker, mean_loss, summarise
 from latent_jax.errors import InputError
 from latent_jax.progress import progress_bar
@@ -109,8 +115,10 @@ def train_from(
         gradient = stepper.zero_gradient(state.weights)
         bar = stack.enter_context(progress_bar("Crosscoder", settings.steps, "step", tracker.step))
         for step in range(tracker.step, settings.steps):
-            batch, alpha = source.batch(step), tracker.alpha(settings)
+            batch = source.batch(step)
+            alpha = tracker.alpha(settings)
             gradient, sums = stepper.accumulate(gradient, state.weights, batch, alpha)
+            del batch  # Or it would still be held when the next one is drawn.
             # Weights are saved only once they have given a finite loss.
             _require_finite(sums, step)
             if store and step and step % checkpoint_every == 0:
@@ -131,6 +139,24 @@ def train_from(
     state = State(multihost_utils.process_allgather(state.weights, tiled=True), ())
     crosscoder = jax.device_put(Crosscoder(state.weights, normalisation, settings.decoder))
     return Training(crosscoder, tracker.history, summarise(held_out))
+
+
+def batch_bytes(settings: TrainSettings, layers: int, width: int, itemsize: int) -> int:
+    """About how much host memory `train_from` takes at its peak to draw and feed batches.
+
+    What the source holds between steps, such as a shuffle buffer, comes on top.
+
+    Args:
+        itemsize: The bytes of one number in the source's activations.
+    """
+    residuals = settings.batch_tokens * layers * width * itemsize
+    row_numbers = 8 * settings.batch_tokens
+    # Each micro-batch leaves a count for every layer and feature, and they are stacked to be added.
+    mesh = training_mesh(settings.features)
+    micro_batch = micro_batch_tokens(settings, layers, mesh) * mesh.shape[DATA]
+    counts = 2 * math.ceil(settings.batch_tokens / micro_batch) * 4 * layers * settings.features
+    # The row numbers are gone before the counts come.
+    return residuals + max(row_numbers, counts)
 
 
 def _require_finite(sums: Sums, step: int) -> None:
