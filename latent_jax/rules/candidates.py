@@ -1,6 +1,8 @@
 """The premises and conclusions that take part in some rule. Everything else is pruned."""
 
 import dataclasses
+import math
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int, UInt
@@ -14,6 +16,7 @@ ALWAYS = -1
 """A premise that is active, and earliest, in every document: the rule p ⇒ q is ALWAYS ∧ p ⇒ q."""
 
 _BAND = 256  # Premises whose partners are sought in one product.
+_UNCHECKED_SHARE = 1 / 64  # Of the limit: pairs that are listed before the rest are counted.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +66,8 @@ class Candidates:
 
 def find_candidates(levels: UInt[np.ndarray, "features documents"], min_support: int) -> Candidates:
     """Prunes by count(P) ≥ `min_support` and count(P, Q) ≥ 1, which loses no rule."""
-    documents, top = levels.shape[1], np.iinfo(levels.dtype).max
+    documents = levels.shape[1]
+    top = np.iinfo(levels.dtype).max
     active = levels > 0
     frequency = np.count_nonzero(active, axis=1)
     frequent = np.argsort(-frequency, kind="stable")[: np.count_nonzero(frequency >= min_support)]
@@ -73,7 +77,7 @@ def find_candidates(levels: UInt[np.ndarray, "features documents"], min_support:
     conclusions = np.flatnonzero(follows.any(axis=1))
     # A pair has a rule exactly if, in some document, both premises come before the latest feature.
     leads = ranked > np.where(active, levels, top).min(axis=0, initial=top)
-    sizes, second, support = _pairs(ranked > 0, leads, min_support)
+    sizes, second, support = _list_pairs(_Pairing(ranked > 0, leads, min_support))
     return Candidates(
         levels=levels,
         features=np.concatenate([[ALWAYS], frequent]),
@@ -86,31 +90,91 @@ def find_candidates(levels: UInt[np.ndarray, "features documents"], min_support:
     )
 
 
-def _pairs(
-    active: Bool[np.ndarray, "ranks documents"],
-    leads: Bool[np.ndarray, "ranks documents"],
-    min_support: int,
+class _Band(NamedTuple):
+    """Some first premises, against the ranks that have enough support with any of them."""
+
+    partners: Int[np.ndarray, " partners"]
+    support: UInt[np.ndarray, "partners band"]
+    has_rule: Bool[np.ndarray, "partners band"]
+
+
+class _Pairing:
+    """Finds the pairs that have a rule, for one band of first premises at a time.
+
+    Args:
+        active: Whether each premise is active in each document.
+        leads: Whether it comes before the document's latest feature.
+    """
+
+    def __init__(
+        self,
+        active: Bool[np.ndarray, "ranks documents"],
+        leads: Bool[np.ndarray, "ranks documents"],
+        min_support: int,
+    ) -> None:
+        self.ranks, documents = active.shape
+        self.support_dtype = np.min_scalar_type(documents)
+        self._active = active
+        self._leads = leads
+        self._min_support = min_support
+        # A band's partners are rarer than it is, so they are the sparse side of each product.
+        self._sparse_active = sparse.csr_array(active).astype(self.support_dtype)
+        self._sparse_leads = sparse.csr_array(leads).astype(self.support_dtype)
+
+    def band(self, start: int) -> _Band:
+        rows = slice(start, start + _BAND)
+        support = self._sparse_active[start:] @ self._active[rows].T
+        supported = np.tril(support >= self._min_support, k=-1)
+        partners = np.flatnonzero(supported.any(axis=1))
+        lead_together = self._sparse_leads[start + partners] @ self._leads[rows].T > 0
+        return _Band(start + partners, support[partners], supported[partners] & lead_together)
+
+    def most_pairs(self, start: int) -> int:
+        """An upper bound on the pairs from rank `start` on. Each takes `min_support` meetings."""
+        premises = np.count_nonzero(self._active[start:], axis=0)
+        meetings = int((premises * (premises - 1) // 2).sum())
+        return min(math.comb(max(self.ranks - start, 0), 2), meetings // self._min_support)
+
+
+def _list_pairs(
+    pairing: _Pairing,
 ) -> tuple[Int[np.ndarray, " ranks"], UInt[np.ndarray, " pairs"], UInt[np.ndarray, " pairs"]]:
     """The number of pairs in each row, and each pair's second premise and support."""
-    ranks, documents = active.shape
-    dtype = np.min_scalar_type(documents)
-    # A band's partners are rarer than it is, so they are the sparse side of each product.
-    sparse_active, sparse_leads = (sparse.csr_array(x).astype(dtype) for x in (active, leads))
-    sizes, second, support = [], [], []
-    with progress_bar("Pairing premises", ranks, "feature") as bar:
-        for start in range(0, ranks, _BAND):
-            band = slice(start, start + _BAND)
-            together = sparse_active[start:] @ active[band].T
-            kept = np.tril(together >= min_support, k=-1)
-            partners = np.flatnonzero(kept.any(axis=1))
-            kept = (kept[partners] & (sparse_leads[start + partners] @ leads[band].T > 0)).T
-            sizes.append(np.count_nonzero(kept, axis=1))
-            second.append((start + partners).astype(np.min_scalar_type(ranks))[kept.nonzero()[1]])
-            support.append(together[partners].T[kept])
-            if sum(map(len, second)) > MAX_PAIRS:
-                raise InputError(
-                    f"over {MAX_PAIRS:,} pairs of premises have enough support: "
-                    "raise min_support or pass fewer features"
-                )
-            bar.update(len(kept))
-    return np.concatenate(sizes), np.concatenate(second), np.concatenate(support)
+    sizes = []
+    # These grow in place. A list of pieces would need as much again to be joined.
+    second = bytearray()
+    support = bytearray()
+    rank_dtype = np.min_scalar_type(pairing.ranks)
+    found = 0
+    known_to_fit = False
+    with progress_bar("Pairing premises", pairing.ranks, "feature") as bar:
+        for start in range(0, pairing.ranks, _BAND):
+            band = pairing.band(start)
+            has_rule = np.ascontiguousarray(band.has_rule.T)
+            sizes.append(np.count_nonzero(has_rule, axis=1))
+            found += int(sizes[-1].sum())
+            if found > _UNCHECKED_SHARE * MAX_PAIRS and not known_to_fit:
+                _require_fit(pairing, start + _BAND, MAX_PAIRS - found)
+                known_to_fit = True
+            partners = band.partners.astype(rank_dtype)
+            second += np.broadcast_to(partners, has_rule.shape)[has_rule].data
+            support += band.support.T[has_rule].data
+            bar.update(len(has_rule))
+    return (
+        np.concatenate(sizes),
+        np.frombuffer(second, rank_dtype),
+        np.frombuffer(support, pairing.support_dtype),
+    )
+
+
+def _require_fit(pairing: _Pairing, start: int, room: int) -> None:
+    """Refuses over `room` pairs from rank `start` on. It counts only until the answer is sure."""
+    while room >= 0:
+        if pairing.most_pairs(start) <= room:
+            return
+        room -= int(np.count_nonzero(pairing.band(start).has_rule))
+        start += _BAND
+    raise InputError(
+        f"over {MAX_PAIRS:,} pairs of premises have enough support: "
+        "raise min_support or pass fewer features"
+    )

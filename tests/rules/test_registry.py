@@ -2,6 +2,7 @@
 
 import doctest
 import itertools
+import tracemalloc
 
 import jax
 import jax.numpy as jnp
@@ -128,6 +129,32 @@ def test_too_many_pairs_are_refused(monkeypatch):
     monkeypatch.setattr(candidates, "MAX_PAIRS", 5)
     with pytest.raises(InputError, match="raise min_support"):
         count_rules([[2, 2, 2, 1]], min_support=1)
+
+
+@pytest.mark.parametrize(("density", "min_support"), [(1.0, 1), (0.5, 8), (0.1, 1), (0.1, 2)])
+def test_the_limit_on_pairs_is_exact(density, min_support, monkeypatch):
+    rng = np.random.default_rng(0)
+    levels = rng.integers(1, 4, (30, 60)) * (rng.random((30, 60)) < density)
+    expected = Registry(levels, min_support).candidates
+    monkeypatch.setattr(candidates, "_BAND", 4)
+    monkeypatch.setattr(candidates, "MAX_PAIRS", len(expected.second))
+    np.testing.assert_array_equal(Registry(levels, min_support).candidates.second, expected.second)
+    monkeypatch.setattr(candidates, "MAX_PAIRS", len(expected.second) - 1)
+    with pytest.raises(InputError, match="raise min_support"):
+        count_rules(levels, min_support)
+
+
+def test_too_many_pairs_are_refused_before_they_are_listed():
+    """Listed, these 2^30 pairs would take 3.2 GB."""
+    levels = np.random.default_rng(0).integers(1, 200, (2, 48_000))
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="raise min_support"):
+            count_rules(levels, min_support=1)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 200e6
 
 
 def test_the_docstring_example_runs():
