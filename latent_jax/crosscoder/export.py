@@ -21,13 +21,23 @@ FORMAT_VERSION = 1
 def save_crosscoder(crosscoder: Crosscoder, path: str | os.PathLike) -> None:
     """Writes `encoder`, `bias`, `decoder`, `mean` and `scale`, and the rest as metadata."""
     arrays = crosscoder.weights._asdict() | crosscoder.normalisation._asdict()
-    tap = crosscoder.tap and dataclasses.asdict(crosscoder.tap)
+    tap = None if crosscoder.tap is None else dataclasses.asdict(crosscoder.tap)
     about = {"format_version": FORMAT_VERSION, "form": crosscoder.form, "tap": tap}
     tensors = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    partial = Path(path).with_name(f".{Path(path).name}.partial")
     try:
-        safetensors.numpy.save_file(tensors, path, {"latent_jax": json.dumps(about)})
+        # safetensors makes its file private. An empty one shows the mode that any other would get.
+        partial.unlink(missing_ok=True)
+        partial.touch()
+        mode = partial.stat().st_mode
+        safetensors.numpy.save_file(tensors, partial, {"latent_jax": json.dumps(about)})
+        if partial.stat().st_mode != mode:  # A file system without modes may refuse to set one.
+            partial.chmod(mode)
+        partial.replace(path)
     except safetensors.SafetensorError as error:
         raise OSError(f"the crosscoder could not be written: {first_line(error)}") from error
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def load_crosscoder(path: str | os.PathLike) -> Crosscoder:
