@@ -10,9 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-LAYERS, WIDTH, DOCUMENTS, LENGTH = 4, 64, 3000, 8
+LAYERS = 4
+WIDTH = 64
+DOCUMENTS = 3000
+LENGTH = 8
 PREMISE_SETS = [(p,) for p in range(6)] + list(itertools.product((6, 7), (8, 9, 10)))
-PREMISES, CONCLUSIONS = range(11), range(11, 23)
+PREMISES = range(11)
+CONCLUSIONS = range(11, 23)
 ONSETS = np.array([p % 2 for p in PREMISES] + [2 + q % 2 for q in CONCLUSIONS])
 PROBABILITIES = {"strict": (0.85, 0.98), "plausible": (0.4, 0.7), "noise": (0.05, 0.25)}
 

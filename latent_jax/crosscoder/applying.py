@@ -55,8 +55,10 @@ def spliced_losses(
 
     One layer is replaced at a time. Sinks keep their own residuals.
     """
-    tap, last = _tap(crosscoder), model.architecture.blocks
-    totals, count = np.zeros(1 + len(tap.layers)), 0
+    tap = _tap(crosscoder)
+    last = model.architecture.blocks
+    totals = np.zeros(1 + len(tap.layers))
+    count = 0
     for chunk in model.pack(documents):
         residuals, ordinary = tap.read(model, chunk)
         parts = np.split(residuals, range(_DENSE_TOKENS, len(residuals), _DENSE_TOKENS))

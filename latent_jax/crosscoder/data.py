@@ -33,7 +33,8 @@ _SPLIT, _SAMPLE, _SHUFFLE = range(3)
 
 def check_corpus(activations: Activations, documents: Documents) -> Documents:
     """Returns `documents` as an array, once it is known to describe `activations`."""
-    documents, shape = np.asarray(documents), activations.shape
+    documents = np.asarray(documents)
+    shape = activations.shape
     if len(shape) != 3 or 0 in shape[1:]:
         raise InputError(f"activations must have the shape [tokens, layers, width], not {shape}")
     if documents.shape != shape[:1] or documents.dtype.kind not in "iu":
@@ -68,7 +69,8 @@ def fit_normalisation(
     rows = sample_rows(rows, _NORMALISATION_TOKENS, seed)
     # Sums about a token of the data keep their precision, however large the mean.
     origin = activations[rows[:1]][0].astype(np.float32)
-    total, squares = np.zeros(origin.shape), np.zeros(len(origin))
+    total = np.zeros(origin.shape)
+    squares = np.zeros(len(origin))
     for part in np.array_split(rows, math.ceil(len(rows) / _READ_TOKENS)):
         offsets = activations[part].astype(np.float32, copy=False) - origin
         total += offsets.sum(axis=0, dtype=np.float64)
@@ -138,10 +140,12 @@ def document_chunks(
     while cuts[-1] < len(ids):
         fitting = int(np.searchsorted(edges, edges[cuts[-1]] + room, side="right")) - 1
         cuts.append(min(fitting, cuts[-1] + MOST_DOCUMENTS))
-    most_tokens, most_documents = np.diff(edges[cuts]).max(), np.diff(cuts).max()
+    most_tokens = np.diff(edges[cuts]).max()
+    most_documents = np.diff(cuts).max()
     with progress_bar(description, len(documents), "token") as bar:
         for first, last in itertools.pairwise(cuts):
-            start, stop = edges[first], edges[last]
+            start = edges[first]
+            stop = edges[last]
             # Reading on into the next chunk is cheaper than padding: `bounds` ignores the rest.
             residuals = np.asarray(activations[start : start + most_tokens])
             if missing := most_tokens - len(residuals):

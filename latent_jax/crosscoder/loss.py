@@ -44,7 +44,8 @@ def add_gradient(
     cost = jnp.abs(weights.decoder).sum(axis=-1)
     column_mass = mass
     if onward:
-        cost, column_mass = lax.cumsum(cost, reverse=True), lax.cumsum(mass)
+        cost = lax.cumsum(cost, reverse=True)
+        column_mass = lax.cumsum(mass)
     active = code.values > 0
     sums = Sums(
         tokens=real.sum(),

@@ -10,7 +10,8 @@ from jax.sharding import PartitionSpec as P
 
 from latent_jax.errors import InputError
 
-DATA, FEATURES = "data", "features"
+DATA = "data"
+FEATURES = "features"
 
 
 def training_mesh(features: int, mesh: Mesh | None = None) -> Mesh:

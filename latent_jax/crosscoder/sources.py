@@ -47,7 +47,8 @@ class Stored:
         documents = data.check_corpus(activations, documents)
         rows, held = data.split_documents(documents, settings.held_out_fraction, settings.seed)
         self.normalisation = data.fit_normalisation(activations, rows, settings.seed)
-        self.held_out, self.held_out_documents = (activations, held), np.unique(documents[held])
+        self.held_out = (activations, held)
+        self.held_out_documents = np.unique(documents[held])
         self._activations = activations
         self._batches = data.Batches(rows, settings.batch_tokens, settings.seed)
         spread = activations[np.linspace(0, len(documents) - 1, 64).astype(int)]
@@ -80,19 +81,23 @@ class ShuffleBuffer:
         tokens: int,
         name: str,
     ) -> None:
-        self._read, self._lengths, self._settings = read, lengths, settings
+        self._read = read
+        self._lengths = lengths
+        self._settings = settings
         self._steps = max(1, tokens // settings.batch_tokens)
         self.fingerprint = f"{name}:{tokens}"
         usable = np.flatnonzero(lengths)
         parts = data.split_documents(usable, settings.held_out_fraction, settings.seed)
-        self._training, held = usable[parts[0]], usable[parts[1]]
+        self._training = usable[parts[0]]
+        held = usable[parts[1]]
         held = np.random.default_rng(settings.seed).permutation(held)
         self.held_out_documents = np.sort(
             held[lengths[held].cumsum() - lengths[held] <= tokens // 4]
         )
         activations = self._collect(self.held_out_documents)
         self.held_out: tuple[data.Activations, Rows] = activations, np.arange(len(activations))
-        self._fill, self._documents = -1, usable[:0]
+        self._fill = -1
+        self._documents = usable[:0]
         self._refill(0)
         rows = np.arange(len(self._buffer))
         self.normalisation = data.fit_normalisation(self._buffer, rows, settings.seed)
@@ -104,8 +109,10 @@ class ShuffleBuffer:
         return self._buffer[self._batches[turn]]
 
     def _refill(self, fill: int) -> None:
-        seed, size = self._settings.seed, self._steps * self._settings.batch_tokens
-        total, wanted = int(self._lengths[self._training].sum()), []
+        seed = self._settings.seed
+        size = self._steps * self._settings.batch_tokens
+        total = int(self._lengths[self._training].sum())
+        wanted = []
         for epoch in range(fill * size // total, ((fill + 1) * size - 1) // total + 1):
             order = np.random.default_rng([seed, epoch]).permutation(self._training)
             ends = epoch * total + self._lengths[order].cumsum()
@@ -114,12 +121,16 @@ class ShuffleBuffer:
         documents = np.unique(np.concatenate(wanted))
         if not np.array_equal(documents, self._documents):
             vars(self).pop("_buffer", None)  # Two would not fit where one does.
-            self._buffer, self._documents = self._collect(documents), documents
-        rows, own_seed = np.arange(len(self._buffer)), seed << 32 | fill
-        self._fill, self._batches = fill, data.Batches(rows, self._settings.batch_tokens, own_seed)
+            self._buffer = self._collect(documents)
+            self._documents = documents
+        rows = np.arange(len(self._buffer))
+        own_seed = seed << 32 | fill
+        self._fill = fill
+        self._batches = data.Batches(rows, self._settings.batch_tokens, own_seed)
 
     def _collect(self, documents: Int[np.ndarray, " documents"]) -> Float[np.ndarray, "t L d"]:
-        pieces, filled = iter(self._read(documents)), 0
+        pieces = iter(self._read(documents))
+        filled = 0
         first = next(pieces)
         buffer = np.empty((self._lengths[documents].sum(), *first.shape[1:]), first.dtype)
         for piece in itertools.chain([first], pieces):

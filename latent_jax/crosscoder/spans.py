@@ -31,7 +31,8 @@ def top_activations(
     if k < 1:
         raise InputError(f"the number of top activations must be 1 or more, not {k}")
     features = crosscoder.num_features
-    values, rows = np.zeros((features, k), np.float32), np.full((features, k), -1)
+    values = np.zeros((features, k), np.float32)
+    rows = np.full((features, k), -1)
     for chunk in data.document_chunks(crosscoder, activations, documents, "Top spans"):
         x, bits, active = _screen(crosscoder, chunk.residuals)
         capacity = list_capacity(int(np.asarray(active).sum()), active.size, features)
@@ -39,7 +40,8 @@ def top_activations(
         values = np.hstack([values, np.asarray(peaks).T])
         rows = np.hstack([rows, np.asarray(places, np.int64).T + chunk.first_row])
         best = np.argsort(-values, axis=1, kind="stable")[:, :k]
-        values, rows = np.take_along_axis(values, best, 1), np.take_along_axis(rows, best, 1)
+        values = np.take_along_axis(values, best, 1)
+        rows = np.take_along_axis(rows, best, 1)
     return values, rows
 
 
@@ -61,7 +63,8 @@ def _peaks(
     capacity: int | None,
 ) -> tuple[Float[Array, "S C"], Int[Array, "S C"]]:
     """Each feature's greatest strength in each document, and the first token that has it."""
-    tokens, documents = jnp.arange(x.shape[1]), len(bounds) - 1
+    tokens = jnp.arange(x.shape[1])
+    documents = len(bounds) - 1
     strength = jnp.zeros((len(tokens), weights.bias.shape[1]))
     if capacity is None:
 

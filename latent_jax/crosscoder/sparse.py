@@ -93,7 +93,8 @@ def _fold(
 ) -> Array:
     layers, columns, width = table_shape
     rows_per_layer = pattern.starts.shape[1]
-    starts, ends = pattern.starts.ravel(), pattern.ends.ravel()
+    starts = pattern.starts.ravel()
+    ends = pattern.ends.ravel()
     segments = (ends - starts + _SEGMENT - 1) // _SEGMENT
     first = segments.cumsum() - segments
     most = layers * (len(pattern.columns) // _SEGMENT + rows_per_layer)

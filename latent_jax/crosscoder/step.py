@@ -32,7 +32,8 @@ _MICRO_BATCH_TOKENS = 4096
 _WEIGHTS = P(None, FEATURES)
 # Each data shard keeps its own gradient until the update, so shards are summed once a step.
 _GRADIENT = P(DATA, FEATURES)
-_INPUTS, _BITS = P(None, DATA), P(None, DATA, FEATURES)
+_INPUTS = P(None, DATA)
+_BITS = P(None, DATA, FEATURES)
 
 
 class State(NamedTuple):
@@ -68,7 +69,9 @@ class Stepper:
     """The compiled parts of a step. `accumulate` donates its gradient, `update` its state."""
 
     def __init__(self, settings: TrainSettings, normalisation: Normalisation, mesh: Mesh) -> None:
-        self._settings, self._normalisation, self._mesh = settings, normalisation, mesh
+        self._settings = settings
+        self._normalisation = normalisation
+        self._mesh = mesh
         self._optimiser = make_optimiser(settings)
         self._layers, self._width = normalisation.mean.shape
         self._features = settings.features // mesh.shape[FEATURES]
@@ -112,7 +115,8 @@ class Stepper:
             real = np.arange(size) < len(batch)
             if len(batch) < size:
                 batch = np.pad(batch, ((0, size - len(batch)), (0, 0), (0, 0)))
-            inputs, mask = self._split(batch), self._split(real)
+            inputs = self._split(batch)
+            mask = self._split(real)
             x, bits, active = self._screen(weights, self._normalisation, inputs, mask)
             capacity = list_capacity(int(active), self._tokens * self._layers, self._features)
             add = self._adder(capacity)

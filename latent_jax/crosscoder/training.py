@@ -86,10 +86,12 @@ def train_from(
     """
     if checkpoint_every < 1:
         raise InputError(f"checkpoint_every must be 1 or more, not {checkpoint_every}")
-    mesh, normalisation = training_mesh(settings.features, mesh), source.normalisation
+    mesh = training_mesh(settings.features, mesh)
+    normalisation = source.normalisation
     layers, width = normalisation.mean.shape
     require_memory(training_bytes(settings, layers, width, mesh))
-    stepper, (held, held_rows) = Stepper(settings, normalisation, mesh), source.held_out
+    stepper = Stepper(settings, normalisation, mesh)
+    held, held_rows = source.held_out
     probe_rows = data.sample_rows(held_rows, settings.batch_tokens, settings.seed)
     probe_every = min(math.ceil(settings.steps / _HELD_OUT_POINTS), _MOST_STEPS_BETWEEN_POINTS)
 

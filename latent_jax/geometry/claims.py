@@ -22,7 +22,8 @@ Verdict = Literal["supported", "not supported", "inconclusive"]
 T = TypeVar("T")
 
 MIN_JUMP = 0.05  # The paper's are 0.18 and 0.21.
-COLLAPSE_RATIO, DECLINE_RATIO = 0.5, 0.8
+COLLAPSE_RATIO = 0.5
+DECLINE_RATIO = 0.8
 MIN_ENTROPY_FALL = 0.05
 MIN_STEPS = 3
 MAX_Q = 0.999  # A block that changes nothing has q = 1 only up to rounding.
@@ -51,15 +52,20 @@ def jump(depth: CriticalDepth | None, bootstrap: Bootstrap | None = None) -> Cla
     )
     verdict: Verdict
     if not step.significant:
-        verdict, reason = "not supported", "which a smooth trend explains"
+        verdict = "not supported"
+        reason = "which a smooth trend explains"
     elif step.step < 0:
-        verdict, reason = "not supported", "a fall where the paper has a rise"
+        verdict = "not supported"
+        reason = "a fall where the paper has a rise"
     elif step.step < MIN_JUMP:
-        verdict, reason = "inconclusive", "real but far smaller than the paper's 0.2"
+        verdict = "inconclusive"
+        reason = "real but far smaller than the paper's 0.2"
     elif bootstrap and bootstrap.interior_step_shares[step.block] < 0.8:
-        verdict, reason = "inconclusive", "but resampling the documents moves it"
+        verdict = "inconclusive"
+        reason = "but resampling the documents moves it"
     else:
-        verdict, reason = "supported", "which no smooth trend explains"
+        verdict = "supported"
+        reason = "which no smooth trend explains"
     return claim(verdict, step.step, f"{found}, {reason}.")
 
 
@@ -116,7 +122,8 @@ def sink_collapse(ordinary: Sequence[float | None], every: Sequence[float | None
 
 def cooling(result: Cooling) -> Claim:
     """With depth, attention's energy scale grows and its entropy falls (§4.2)."""
-    scale, entropy = result.energy_scale_change, result.relative_entropy_change
+    scale = result.energy_scale_change
+    entropy = result.relative_entropy_change
     sentence = (
         f"From the first block to the last, relative entropy changes by {entropy.value:+.2f} "
         f"({entropy.low:+.2f} to {entropy.high:+.2f}) and the energy scale by {scale.value:+.2f} "
@@ -134,7 +141,8 @@ def contraction(result: Contraction) -> Claim:
     def run(flow: TransverseFlow) -> int:
         return _longest_run(linear & (flow.q < MAX_Q))
 
-    raw, normalised = run(result.raw), run(result.normalised)
+    raw = run(result.raw)
+    normalised = run(result.normalised)
     q = float(np.median(result.raw.q))
     sentence = (
         f"The median q is {q:.2f}, or {np.median(result.normalised.q):.2f} with the stream's "

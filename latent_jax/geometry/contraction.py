@@ -102,7 +102,8 @@ def transverse_contraction(
     if d <= k:
         raise UndefinedResult(f"contraction needs a width over k = {k}, not {d}")
     dimensions = min(dimensions, d, n // TOKENS_PER_DIMENSION)
-    test, rng = held_out(documents, n, seed), np.random.default_rng(seed)
+    test = held_out(documents, n, seed)
+    rng = np.random.default_rng(seed)
     variances = np.array([total_variance(x) for x in layers])
     rows = rng.permutation(np.flatnonzero(~test))[: max(_POOLED_TOKENS // len(layers), dimensions)]
     pooled = [centred(x[rows]) / float(v) ** 0.5 for x, v in zip(layers, variances, strict=True)]
@@ -115,8 +116,10 @@ def transverse_contraction(
 
     def flow(unit: Float[np.ndarray, "layers"]) -> TransverseFlow:
         q, q_held_out, q_typical, leak = gains * np.sqrt(unit[:-1] / unit[1:])
-        measured, sigma = trace / unit, noise / unit[1:]
-        step_bound, bound = q**2 * measured[:-1] + noise_trace / unit[1:], None
+        measured = trace / unit
+        sigma = noise / unit[1:]
+        step_bound = q**2 * measured[:-1] + noise_trace / unit[1:]
+        bound = None
         if q.max() < 1:
             bound = contraction_bound(q.max(), measured[0], sigma.max(), dimensions - k, len(z))
         return TransverseFlow(q, q_held_out, q_typical, leak, sigma, measured, step_bound, bound)

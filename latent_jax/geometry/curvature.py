@@ -11,7 +11,8 @@ from latent_jax.geometry.estimates import Estimate
 from latent_jax.geometry.fisher import Head, fisher_distances
 from latent_jax.geometry.samples import centred, checked, distinct, principal_axes
 
-MIN_POINTS, MAX_POINTS = 32, 2048
+MIN_POINTS = 32
+MAX_POINTS = 2048
 
 Distances = Float[np.ndarray, "n n"]
 
@@ -105,12 +106,14 @@ def cloud_curvature(
         raise InputError(
             f"curvature needs {MIN_POINTS} to {MAX_POINTS} points, two draws and two dimensions"
         )
-    x, rng = checked(h, "curvature", max(points, 64)), np.random.default_rng(seed)
+    x = checked(h, "curvature", max(points, 64))
+    rng = np.random.default_rng(seed)
     x = distinct(x)
     if len(x) < max(points, 64):
         raise UndefinedResult(f"curvature needs {max(points, 64)} distinct tokens, not {len(x)}")
     axes = principal_axes(x, min(dimensions, len(x) // 32))
-    scores, mean = centred(x) @ axes, x.mean(0)
+    scores = centred(x) @ axes
+    mean = x.mean(0)
 
     def measure(cloud: Float[np.ndarray, "points k"]) -> tuple[float, float]:
         if head is None:
@@ -122,7 +125,8 @@ def cloud_curvature(
     own = measure(rng.choice(scores, points, replace=False))
     gaussians = rng.standard_normal((draws, points, axes.shape[1])) * scores.std(0)
     nulls = np.array([measure(cloud) for cloud in gaussians])
-    centre, error = nulls.mean(0).tolist(), nulls.std(0, ddof=1) * (1 + 1 / draws) ** 0.5
+    centre = nulls.mean(0).tolist()
+    error = nulls.std(0, ddof=1) * (1 + 1 / draws) ** 0.5
     delta, ricci = (Estimate.of(own[i] - centre[i], error[i], draws - 1) for i in range(2))
     metric = "euclidean" if head is None else "fisher"
     return Curvature(

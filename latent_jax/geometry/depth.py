@@ -63,7 +63,8 @@ def critical_depth(profile: Float[ArrayLike, "blocks"]) -> CriticalDepth:
 
     def largest(candidates: np.ndarray) -> CriticalDepth:
         block = int(candidates[np.argmax(np.abs(m[candidates] - m[candidates - 1]))])
-        gamma, step = block / len(m), float(m[block] - m[block - 1])
+        gamma = block / len(m)
+        step = float(m[block] - m[block - 1])
         if block not in interior:
             inner = largest(interior) if interior.size else None
             return CriticalDepth(gamma, block, step, True, None, False, inner)
@@ -81,7 +82,8 @@ def _step_p_value(m: Float[np.ndarray, "blocks"], block: int) -> float:
     over every persistence φ in [0, 1] that the profile does not rule out.
     """
     inner = np.arange(EDGE_BLOCKS - 1, len(m) - EDGE_BLOCKS + 1)  # Edge steps are not noise.
-    y, shift = m[inner], inner >= block
+    y = m[inner]
+    shift = inner >= block
     trend = np.vander(np.linspace(-1, 1, len(inner) - 1), 3)
     freedom = len(trend) - 4
     if freedom < 1:
@@ -89,7 +91,8 @@ def _step_p_value(m: Float[np.ndarray, "blocks"], block: int) -> float:
 
     def fit(phi: float) -> tuple[float, float]:
         design = np.column_stack([shift[1:] - phi * shift[:-1], trend])
-        solve, innovations = np.linalg.pinv(design), y[1:] - phi * y[:-1]
+        solve = np.linalg.pinv(design)
+        innovations = y[1:] - phi * y[:-1]
         residuals = innovations - design @ solve @ innovations
         noise = max(float(np.linalg.norm(residuals)) / freedom**0.5, _SMALLEST_NOISE)
         return noise, solve[0] @ innovations / (noise * np.linalg.norm(solve[0]))

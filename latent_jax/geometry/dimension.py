@@ -47,9 +47,12 @@ def two_nn(h: Float[ArrayLike, "n d"]) -> IntrinsicDimension:
 def _neighbour_distances(x: Sample) -> list[Float[np.ndarray, "n"]]:
     """Inner products choose the two neighbours, and exact differences measure them."""
     y = centred(x)
-    norms, closeness = row_norms(y), y @ y.T
+    norms = row_norms(y)
+    closeness = y @ y.T
     closeness -= norms**2 / 2
-    rows, neighbours, distances = np.arange(len(x)), np.arange(len(x)), []
+    rows = np.arange(len(x))
+    neighbours = np.arange(len(x))
+    distances = []
     for _ in range(2):
         closeness[rows, neighbours] = -np.inf
         neighbours = closeness.argmax(1)

@@ -50,8 +50,10 @@ def persistence_factor(residuals: Float[np.ndarray, "n"]) -> float:
 
 def trend(values: Float[np.ndarray, "n"]) -> Estimate:
     """The change from the first of three values or more to the last, along a fitted line."""
-    depth, y = np.linspace(-0.5, 0.5, len(values)), values - values.mean()
+    depth = np.linspace(-0.5, 0.5, len(values))
+    y = values - values.mean()
     slope = depth @ y / (depth @ depth)
-    residuals, freedom = y - slope * depth, len(y) - 2
+    residuals = y - slope * depth
+    freedom = len(y) - 2
     error = np.sqrt(residuals @ residuals / freedom / (depth @ depth))
     return Estimate.of(slope, error * persistence_factor(residuals), freedom)

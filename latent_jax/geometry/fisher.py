@@ -31,7 +31,8 @@ def fisher_product(
 ) -> Float[Array, "... d"]:
     """g(h) v."""
     logits, push = jax.linearize(head, h)
-    p, change = jax.nn.softmax(logits), push(v)
+    p = jax.nn.softmax(logits)
+    change = push(v)
     return jax.linear_transpose(push, h)(p * (change - (p * change).sum(-1, keepdims=True)))[0]
 
 
@@ -40,7 +41,8 @@ def fisher_restricted(
 ) -> Float[Array, "k k"]:
     """axesᵀ g(h) axes: the covariance, under p, of the logits' derivatives along the axes."""
     logits, push = jax.linearize(head, h)
-    p, changes = jax.nn.softmax(logits), jax.vmap(push)(axes.T)
+    p = jax.nn.softmax(logits)
+    changes = jax.vmap(push)(axes.T)
     scores = changes - (p * changes).sum(-1, keepdims=True)
     return jnp.einsum("iv,jv->ij", p * scores, scores, precision="highest")
 

@@ -112,18 +112,21 @@ def transient_class_objects(
     prototypes = [
         find_clusters(scaled(*pair), test, max_clusters, seed).centres for pair in enumerate(layers)
     ]
-    labels, unchanged = classify(layers), None
+    labels = classify(layers)
+    unchanged = None
     if perturbed is not None:
         unchanged = labels == classify(perturbed_layers)
 
     objects = []
     for origin, cluster, span in _candidates(labels, test, delta):
         inside = labels[origin] == cluster
-        rows, stays = inside[origin], inside[span].all(0)
+        rows = inside[origin]
+        stays = inside[span].all(0)
         paths = np.stack([scaled(layer, layers[layer][rows]) for layer in span])
         reach = np.linalg.norm(paths[:, test[rows]] - prototypes[origin][cluster], axis=-1).max(0)
         contraction, contracts = _contraction(paths, test[rows], k)
-        invariance, stability = float(stays[rows & test].mean()), None
+        invariance = float(stays[rows & test].mean())
+        stability = None
         holds: bool | None = contracts and invariance >= 1 - delta
         if unchanged is not None:
             stability = float(unchanged[origin, span].all(0)[rows & test].mean())
@@ -163,16 +166,15 @@ def _candidates(
 
 def _interval(inside: Bool[np.ndarray, "layers members"], origin: int, share: float) -> range:
     """Grows from `origin`, on the side that loses fewer tokens, while `share` of them stay."""
-    span, stays = range(origin, origin + 1), inside[origin]
+    span = range(origin, origin + 1)
+    stays = inside[origin]
     while True:
         sides = [layer for layer in (span.start - 1, span.stop) if 0 <= layer < len(inside)]
         kept, layer = max((((stays & inside[i]).mean(), i) for i in sides), default=(0, 0))
         if kept < share:
             return span
-        span, stays = (
-            range(min(span.start, layer), max(span.stop, layer + 1)),
-            stays & inside[layer],
-        )
+        span = range(min(span.start, layer), max(span.stop, layer + 1))
+        stays = stays & inside[layer]
 
 
 def _contraction(

@@ -56,7 +56,8 @@ def bimodality(histogram: Float[ArrayLike, "bins"], threshold: float = TAU_C) ->
         raise UndefinedResult(
             f"bimodality needs {MIN_TOKENS} tokens or more, not {counts.sum():.0f}"
         )
-    edges, below = np.linspace(0, 1, len(counts) + 1), np.append(0, counts.cumsum()) / counts.sum()
+    edges = np.linspace(0, 1, len(counts) + 1)
+    below = np.append(0, counts.cumsum()) / counts.sum()
     centres = (edges[1:] + edges[:-1]) / 2
 
     quartiles = np.searchsorted(below, [0.25, 0.75])
@@ -68,7 +69,8 @@ def bimodality(histogram: Float[ArrayLike, "bins"], threshold: float = TAU_C) ->
     real = (sigmas > _MIN_SIGMAS) & (np.minimum(below[1:], 1 - below[1:]) >= MIN_MODE_SHARE)
     dips = np.where(real, 1 - density / np.where(real, peak, 1), 0)
 
-    valley, bimodal = int(dips.argmax()), bool(dips.max() >= MIN_DIP)
+    valley = int(dips.argmax())
+    bimodal = bool(dips.max() >= MIN_DIP)
     sides = np.split(np.arange(len(counts)), [valley] if bimodal else [])
     return Bimodality(
         bimodal=bimodal,

@@ -56,7 +56,8 @@ def find_clusters(
             f"{max_clusters} clusters need {2 * max_clusters} training tokens or more, "
             f"not {training_tokens}"
         )
-    rng, mean = np.random.default_rng(seed), x[~test].mean(0)
+    rng = np.random.default_rng(seed)
+    mean = x[~test].mean(0)
     axes = principal_axes(x[~test], 2 * max_clusters)
     z = ((x - mean) @ axes).astype(np.float64)
     train = rng.permutation(np.flatnonzero(~test))[:_WARD_TOKENS]
@@ -72,7 +73,9 @@ def find_clusters(
 
 def _cuts(train: Sample, test: Sample, most: int) -> tuple[list[np.ndarray], np.ndarray]:
     """The centres for each k from 2, and the mean of 1 - nearest / second nearest distance."""
-    tree, centres, silhouettes = scipy.cluster.hierarchy.ward(train), [], []
+    tree = scipy.cluster.hierarchy.ward(train)
+    centres = []
+    silhouettes = []
     for k in range(2, most + 1):
         labels = scipy.cluster.hierarchy.fcluster(tree, k, "maxclust")
         for _ in range(3):  # Lloyd's steps mend Ward's early mistakes.
@@ -142,7 +145,8 @@ def prototype_mixture(
     _, labels, sizes = np.unique(
         nearest(x, clusters.centres), return_inverse=True, return_counts=True
     )
-    k, noise = len(sizes), x - _means(x, labels)[labels]
+    k = len(sizes)
+    noise = x - _means(x, labels)[labels]
     spectrum = sample_spectrum(noise) * (len(x) - 1) / (len(x) - k)
     anisotropy, p_value = sphericity(spectrum, len(x) - k)
     return PrototypeMixture(

@@ -27,7 +27,8 @@ def four_bit_round_trip(weights: Float[ArrayLike, "..."], axis: int = -1) -> np.
     """
     import gguf
 
-    original, kind = np.asarray(weights), gguf.GGMLQuantizationType.Q4_0
+    original = np.asarray(weights)
+    kind = gguf.GGMLQuantizationType.Q4_0
     rows = np.moveaxis(original, axis, -1).astype(np.float32)
     padded = np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, -rows.shape[-1] % 32)])
     restored = gguf.dequantize(gguf.quantize(np.ascontiguousarray(padded), kind), kind)
@@ -75,10 +76,12 @@ def quantisation_noise(
     require_defined([x, y], "quantisation noise", 2 * MIN_EIGENVALUES)
     if (y - x == y[0] - x[0]).all():
         raise UndefinedResult("quantisation adds no noise to this layer")
-    noise, n = centred(y - x), len(x)
+    noise = centred(y - x)
+    n = len(x)
     spectra = [sample_spectrum(a) for a in (x, y, noise)]
     before, after = (fit_marchenko_pastur(spectrum, n) for spectrum in spectra[:2])
-    signal, power = total_variance(x), total_variance(noise)
+    signal = total_variance(x)
+    power = total_variance(noise)
     shared = float((centred(x) * noise).sum(dtype=np.float64) / (n - 1))
     cosines = principal_axes(x, LEADING).T @ principal_axes(y, LEADING)
     return QuantisationNoise(

@@ -23,7 +23,8 @@ def marchenko_pastur_density(
     eigenvalues: Float[ArrayLike, "..."], variance: float, ratio: float
 ) -> Float[np.ndarray, "..."]:
     """ρ_MP (Eq. 14). For c > 1 it holds a mass of 1 / c, and the rest lies at zero."""
-    x, (low, high) = np.asarray(eigenvalues, np.float64), marchenko_pastur_edges(variance, ratio)
+    x = np.asarray(eigenvalues, np.float64)
+    low, high = marchenko_pastur_edges(variance, ratio)
     root = np.sqrt(np.maximum((high - x) * (x - low), 0))
     return root / (2 * np.pi * variance * ratio * np.where(root > 0, x, 1))
 
@@ -83,7 +84,9 @@ def fit_marchenko_pastur(spectrum: Float[ArrayLike, "d"], tokens: int) -> BulkFi
         spectrum: All d eigenvalues of a centred, unbiased covariance, zeros included.
         tokens: How many tokens it came from. They may be fewer than d.
     """
-    values, d, n = resolved(spectrum, tokens), np.size(spectrum), tokens - 1
+    values = resolved(spectrum, tokens)
+    d = np.size(spectrum)
+    n = tokens - 1
     rank = min(d, n)
     if rank < MIN_EIGENVALUES:
         raise UndefinedResult(
@@ -141,7 +144,8 @@ def _wishart_cdf(d: int, n: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _largest_by_chance(d: int, n: int) -> float:
     """The 99th percentile of the largest eigenvalue of that XᵀX."""
-    a, b = (d - 0.5) ** 0.5, (n - 0.5) ** 0.5
+    a = (d - 0.5) ** 0.5
+    b = (n - 0.5) ** 0.5
     return (a + b) ** 2 + _TRACY_WIDOM_99 * (a + b) * (1 / a + 1 / b) ** (1 / 3)
 
 
@@ -170,8 +174,10 @@ def shuffled_null(h: Float[ArrayLike, "n d"], draws: int = 1, seed: int = 0) -> 
     """Permutes each feature across tokens, on its own (Horn's parallel analysis)."""
     if draws < 1:
         raise InputError(f"the shuffled null needs one draw or more, not {draws}")
-    x, rng = checked(h, "the shuffled null", 2 * MIN_EIGENVALUES), np.random.default_rng(seed)
-    spectrum, features = sample_spectrum(x), np.ascontiguousarray(x.T)
+    x = checked(h, "the shuffled null", 2 * MIN_EIGENVALUES)
+    rng = np.random.default_rng(seed)
+    spectrum = sample_spectrum(x)
+    features = np.ascontiguousarray(x.T)
     spikes = fit_marchenko_pastur(spectrum, len(x)).spikes
     nulls = np.stack([sample_spectrum(rng.permuted(features, axis=1).T) for _ in range(draws)])
     # The largest eigenvalue of independent features scatters by less than 1 / √n of itself.

@@ -46,7 +46,8 @@ def bootstrap_profile(sums: Sums, draws: int = 1000, seed: int = 0) -> Bootstrap
     totals = _checked(sums, draws)
     _require_defined(totals)
     rng = np.random.default_rng(seed)
-    documents, blocks = totals.shape[1], len(totals) - 1
+    documents = totals.shape[1]
+    blocks = len(totals) - 1
     drawn = np.stack([rng.standard_exponential((documents,)) @ totals for _ in range(draws)])
     mean, variance = _mean_and_variance(drawn)
 
@@ -54,7 +55,8 @@ def bootstrap_profile(sums: Sums, draws: int = 1000, seed: int = 0) -> Bootstrap
         low, high = np.quantile(winners, [0.025, 0.975], method="nearest") / blocks
         return float(low), float(high)
 
-    steps, makers = np.abs(np.diff(mean[:, 1:])), np.arange(1, blocks)
+    steps = np.abs(np.diff(mean[:, 1:]))
+    makers = np.arange(1, blocks)
     inner = np.minimum(makers, blocks - makers) > EDGE_BLOCKS
     largest = makers[steps.argmax(1)]
     interior = makers[inner][steps[:, inner].argmax(1)] if inner.any() else makers[:0]

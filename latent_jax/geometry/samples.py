@@ -86,13 +86,15 @@ def principal_axes(x: Sample, count: int) -> Float[np.ndarray, "d count"]:
 
 def distinct(x: Sample) -> Sample:
     """One of each set of tokens that are equal up to rounding, in their order."""
-    rows, tolerance = np.arange(len(x)), _SAME_TOKEN * row_norms(x)
+    rows = np.arange(len(x))
+    tolerance = _SAME_TOKEN * row_norms(x)
     # Along any line, copies lie side by side. A second one finds those that a stranger parted.
     for line in np.random.default_rng(0).standard_normal((2, x.shape[1]), x.dtype):
         along = x @ line
         rows = rows[np.argsort(along[rows], kind="stable")]
         close = np.flatnonzero(np.diff(along[rows]) <= 10 * tolerance[rows[1:]])
-        before, after = rows[close], rows[close + 1]
+        before = rows[close]
+        after = rows[close + 1]
         rows = np.delete(rows, close[row_norms(x[after] - x[before]) <= tolerance[after]] + 1)
     return x if len(rows) == len(x) else x[np.sort(rows)]
 

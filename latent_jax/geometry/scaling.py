@@ -66,7 +66,8 @@ def finite_size_scaling(
     lengths = [len(depths) for depths, _ in curves]
     gamma, m = np.concatenate(curves, axis=1)
     log_size = np.repeat(np.log(sizes) - np.log(sizes).mean(), lengths)
-    pieces, limit = min(_SPLINE_PIECES, len(m) // 6), np.log(_MAX_STRETCH) / np.ptp(log_size)
+    pieces = min(_SPLINE_PIECES, len(m) // 6)
+    limit = np.log(_MAX_STRETCH) / np.ptp(log_size)
 
     def scaled(p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return (gamma - p[0]) * np.exp(p[2] * log_size), np.exp(-p[1] * log_size)
@@ -81,7 +82,8 @@ def finite_size_scaling(
     ]
     best = min(fits, key=lambda fit: fit.cost)
     freedom = len(m) - (pieces + 3) - 3
-    residual, noise = float(np.sqrt(2 * best.cost / freedom)), _noise(curves)
+    residual = float(np.sqrt(2 * best.cost / freedom))
+    noise = _noise(curves)
 
     gamma_c = beta = nu = None
     if np.linalg.cond(best.jac) < 1e6 and not best.active_mask.any():
@@ -93,7 +95,8 @@ def finite_size_scaling(
 
         if estimate(b, [0, 0, 1]).low > 0:
             gamma_c = estimate(centre, [1, 0, 0])
-            beta, nu = estimate(a / b, [0, 1 / b, -a / b**2]), estimate(1 / b, [0, 0, -(b**-2)])
+            beta = estimate(a / b, [0, 1 / b, -a / b**2])
+            nu = estimate(1 / b, [0, 0, -(b**-2)])
 
     collapses = beta is not None and beta.low > 0 and residual < 2 * noise
     x, height = scaled(best.x)
@@ -123,7 +126,8 @@ def _spline_residuals(x: np.ndarray, height: np.ndarray, m: np.ndarray, pieces: 
 
 def _noise(curves: list[np.ndarray]) -> float:
     """At least 0.1% of m's range, which is about what the spline itself misses."""
-    squares, freedom = 0.0, 0
+    squares = 0.0
+    freedom = 0
     for gamma, m in curves:
         pieces = min(_SPLINE_PIECES, len(m) // 4)
         squares += np.square(_spline_residuals(gamma, np.ones_like(m), m, pieces)).sum()

@@ -45,10 +45,12 @@ class LayerStatistics:
         num_documents: int,
     ) -> "LayerStatistics":
         """Measures a chunk. Rows whose document is negative are padding."""
-        omegas, moments = _omega_or_nan(h), Moments.of(h, ordinary)
+        omegas = _omega_or_nan(h)
+        moments = Moments.of(h, ordinary)
         sinks = take_rows(h, np.flatnonzero((documents >= 0) & ~ordinary))
         values = np.asarray(omegas, np.float64)
-        histograms, sums = [], []
+        histograms = []
+        sums = []
         for keep in (documents >= 0, ordinary):
             keep = keep & ~np.isnan(values)
             bins = (values[keep] * OMEGA_BINS).astype(int)
@@ -81,10 +83,12 @@ class LayerStatistics:
 
     def covariance(self, token_set: str) -> Float[np.ndarray, "d d"]:
         """The unbiased covariance, in float64. It is zero for fewer than two tokens."""
-        scatter, tokens = np.array(self.scatter, np.float64), self.tokens(token_set)
+        scatter = np.array(self.scatter, np.float64)
+        tokens = self.tokens(token_set)
         if token_set == "all" and self.sinks:
             factor = self.sink_factor.astype(np.float64)
-            ones, centred = factor[:, 0], factor[:, 1:] - factor[:, :1] * np.asarray(self.mean)
+            ones = factor[:, 0]
+            centred = factor[:, 1:] - factor[:, :1] * np.asarray(self.mean)
             total = ones @ centred
             scatter += centred.T @ centred
             scatter -= np.outer(total, total / tokens)

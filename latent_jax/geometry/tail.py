@@ -48,7 +48,8 @@ def tail_exponent(
             f"{len(values)}, and the range is {first} to {last}"
         )
     i = np.arange(first, last + 1)
-    x, y = np.log(i), np.log(values[i - 1])
+    x = np.log(i)
+    y = np.log(values[i - 1])
 
     def line(keep: np.ndarray | slice) -> np.ndarray:
         return np.polyfit(x[keep], y[keep], 1, w=i[keep] ** -0.5)
@@ -58,7 +59,8 @@ def tail_exponent(
     bend = (line(early)[0] - line(~early)[0]) / 2
     lever = x - np.average(x, weights=1 / i)
     sampling = (2 / tokens) ** 0.5 * np.linalg.norm(lever / i) / (lever**2 / i).sum()
-    alpha, error = float(-slope), float(np.hypot(bend, sampling))
+    alpha = float(-slope)
+    error = float(np.hypot(bend, sampling))
     return TailFit(alpha, error, float(np.exp(intercept)), first, last, error < alpha / 10)
 
 

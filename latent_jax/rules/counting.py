@@ -78,7 +78,8 @@ class Counter:
     """The full count, as `tiles` that can be counted in any order and in any place."""
 
     def __init__(self, candidates: Candidates, beta: Fraction, bins: int) -> None:
-        self._candidates, self._backend = candidates, default_backend()
+        self._candidates = candidates
+        self._backend = default_backend()
         self.tiling = CPU_TILING if on_cpu() else ACCELERATOR_TILING
         self._parts = _split_conclusions(candidates, beta, bins, self.tiling)
         self.tiles = _plan_tiles(candidates, len(self._parts), self.tiling)
@@ -93,7 +94,9 @@ class Counter:
             yield from pool.map(self._count, tiles, itertools.cycle(range(len(devices))))
 
     def _count(self, tile: Tile, device: int) -> tuple[Int[np.ndarray, " n"], Summary]:
-        candidates, tiling, part = self._candidates, self.tiling, self._parts[tile.part]
+        candidates = self._candidates
+        tiling = self.tiling
+        part = self._parts[tile.part]
         start, stop = candidates.offsets[[tile.rows.start, tile.rows.stop]]
         second = candidates.second[start:stop]
         pairs = start + np.flatnonzero((second >= tile.columns[0]) & (second <= tile.columns[-1]))
@@ -139,7 +142,8 @@ def _split_conclusions(
 
 def _plan_tiles(candidates: Candidates, parts: int, tiling: Tiling) -> list[Tile]:
     """Tiles that between them hold every candidate once."""
-    tiles, ranks = [], len(candidates.features)
+    tiles = []
+    ranks = len(candidates.features)
     for start in range(0, ranks, tiling.rows):
         rows = range(start, min(start + tiling.rows, ranks))
         partners = candidates.second[candidates.offsets[start] : candidates.offsets[rows.stop]]

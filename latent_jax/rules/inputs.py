@@ -36,7 +36,8 @@ def by_feature(levels: ArrayLike) -> UInt[np.ndarray, "features documents"]:
         return np.zeros(array.shape[::-1], np.uint8)
     if array.dtype.kind not in "iu":
         raise InputError(f"levels must be integers, not {array.dtype}")
-    lowest, highest = int(array.min()), int(array.max())
+    lowest = int(array.min())
+    highest = int(array.max())
     if lowest < 0 or highest > MAX_LEVEL:
         raise InputError(f"levels must lie in 0..{MAX_LEVEL}, not in {lowest}..{highest}")
     return array.T.astype(np.min_scalar_type(highest), order="C")

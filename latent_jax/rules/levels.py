@@ -58,5 +58,6 @@ def _chunk_levels(
     threshold: float | tuple[float, ...],
     kind: LevelKind,
 ) -> Int[Array, "*thresholds S C"]:
-    weights, x = crosscoder.weights, crosscoder.normalisation(residuals)
+    weights = crosscoder.weights
+    x = crosscoder.normalisation(residuals)
     return levels(x, weights.encoder, weights.bias, bounds, threshold, kind)

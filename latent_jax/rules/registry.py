@@ -69,7 +69,8 @@ class Registry:
 
     def top(self, premises: int = 2, n: int = 10) -> list[Rule]:
         """The n most confident rules. Ties go to more support, then to lower feature numbers."""
-        n, pairs = whole_number("n", n, 0), self._pairs(premises)
+        n = whole_number("n", n, 0)
+        pairs = self._pairs(premises)
         return top_rules(self.candidates, pairs, self._summary.peaks, n, self._beta)
 
     def sample(self, premises: int = 2, n: int = 1000, seed: int = 0) -> list[Rule]:
@@ -78,7 +79,8 @@ class Registry:
         Candidates are visited in the order of a seeded hash and kept if they are rules, so a
         larger n extends the sample.
         """
-        n, seed = whole_number("n", n, 0), whole_number("seed", seed, 0)
+        n = whole_number("n", n, 0)
+        seed = whole_number("seed", seed, 0)
         pairs = self._pairs(premises)
         return sample_rules(self.candidates, pairs, n, seed, self._beta)
 

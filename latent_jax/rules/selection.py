@@ -39,11 +39,13 @@ def sample_rules(
     candidates: Candidates, pairs: range, n: int, seed: int, beta: Fraction
 ) -> list[Rule]:
     """The first n candidates that are rules, in the order of a seeded hash."""
-    conclusions, documents = candidates.conclusions, candidates.levels.shape[1]
+    conclusions = candidates.conclusions
+    documents = candidates.levels.shape[1]
     rules: list[Rule] = []
     for drawn in shuffled(len(pairs) * len(conclusions), seed, _BATCH // max(512, documents)):
         pair, column = np.divmod(drawn, len(conclusions))
-        pair, conclusion = pairs.start + pair, conclusions[column]
+        pair = pairs.start + pair
+        conclusion = conclusions[column]
         joint = joint_count(candidates.lowest(pair), candidates.levels[conclusion])
         kept = np.flatnonzero(joint)[: n - len(rules)]
         rules += _as_rules(candidates, pair[kept], conclusion[kept], joint[kept], beta)

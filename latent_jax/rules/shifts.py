@@ -27,10 +27,8 @@ class Store(Protocol):
 def count_all(candidates: Candidates, beta: Fraction, bins: int, store: Store | None) -> Summary:
     """The summary of every rule. Every host of a job calls this, and gets the same."""
     counter = Counter(candidates, beta, bins)
-    size, job = (
-        counter.tiling.shift,
-        _job_name(candidates, beta, bins, counter.tiling._replace(threads=0)),
-    )
+    size = counter.tiling.shift
+    job = _job_name(candidates, beta, bins, counter.tiling._replace(threads=0))
     firsts = range(0, len(counter.tiles), size)[jax.process_index() :: jax.process_count()]
     total = Summary(np.zeros((2, bins), np.int64), np.zeros_like(candidates.support))
 
@@ -43,7 +41,8 @@ def count_all(candidates: Candidates, beta: Fraction, bins: int, store: Store | 
 
     left = {}
     for first in firsts:
-        name, tiles = f"{job}-{first}", counter.tiles[first : first + size]
+        name = f"{job}-{first}"
+        tiles = counter.tiles[first : first + size]
         if store is not None and (kept := store.get(name)):
             merge(pairs_of(tiles), Summary(**kept), total)
         else:

@@ -87,11 +87,13 @@ def sweep(
         backend: The version of `pair_counts` to use.
     """
     _, group_size, slab_size = schedule.documents.shape
-    shape, dtype = (left.shape[1], group_size, right.shape[1]), limits.dtype
+    shape = (left.shape[1], group_size, right.shape[1])
+    dtype = limits.dtype
     tally_dtype = jnp.dtype(f"uint{jnp.iinfo(dtype).bits}")
 
     def add_slab(slab: Array, joint: Array) -> Array:
-        documents, levels = schedule.documents[slab], schedule.levels[slab][..., None]
+        documents = schedule.documents[slab]
+        levels = schedule.levels[slab][..., None]
         a, b = (x.at[documents].get(mode="promise_in_bounds") > levels for x in (left, right))
         return joint + pair_counts(a, b, joint.dtype, backend)
 
@@ -101,7 +103,9 @@ def sweep(
 
     def add_group(group: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         tally, peak = state
-        first, last, lap = schedule.starts[group], schedule.starts[group + 1], 255 // slab_size
+        first = schedule.starts[group]
+        last = schedule.starts[group + 1]
+        lap = 255 // slab_size
         if lap and dtype != jnp.int8:
             joint = _in_laps(first, last, lap, add_slabs, jnp.zeros(shape, dtype))
         else:

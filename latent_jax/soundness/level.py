@@ -132,7 +132,8 @@ def _jackknife(counts: Int[np.ndarray, "classes bins"]) -> tuple[float, float]:
         (occupied,) = histogram.nonzero()  # All the rules of a bin give the same θ_yi.
         reduced = np.tile(counts, (len(occupied), 1, 1))
         reduced[np.arange(len(occupied)), y, occupied] -= 1
-        deleted, weights = jensen_shannon(reduced), histogram[occupied] / size
+        deleted = jensen_shannon(reduced)
+        weights = histogram[occupied] / size
         mean = weights @ deleted
         bias += (size - 1) * (mean - plug_in)
         variance += (size - 1) * (weights @ (deleted - mean) ** 2)
@@ -149,7 +150,8 @@ def _shuffle(
     tables = np.zeros((permutations, *counts.shape), int)
     left = np.tile(counts.sum(0), (permutations, 1))
     for y, size in enumerate(counts.sum(1)):
-        to_draw, in_later_bins = np.full(permutations, size), left.sum(1)
+        to_draw = np.full(permutations, size)
+        in_later_bins = left.sum(1)
         for b in range(counts.shape[1]):
             in_later_bins -= left[:, b]
             tables[:, y, b] = rng.hypergeometric(left[:, b], in_later_bins, to_draw)

@@ -9,10 +9,13 @@ def rank(intervals: Sequence[tuple[float, float]]) -> list[int]:
     >>> rank([(0.0, 0.1), (0.3, 0.4), (0.05, 0.2), (0.25, 0.3)])
     [3, 1, 3, 1]
     """
-    ranks, current, floor = [0] * len(intervals), 0, float("inf")
+    ranks = [0] * len(intervals)
+    current = 0
+    floor = float("inf")
     for place, index in enumerate(sorted(range(len(intervals)), key=lambda i: -intervals[i][1]), 1):
         low, high = intervals[index]
         if high < floor:
             current = place
-        ranks[index], floor = current, min(floor, low)
+        ranks[index] = current
+        floor = min(floor, low)
     return ranks

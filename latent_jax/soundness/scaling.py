@@ -70,7 +70,8 @@ def fit_scaling_law(
 
     At s = 0 the law gives ε = 1 whatever its constants, so such a point counts only towards R².
     """
-    s, errors = _checked_sal(sal_values), np.asarray(error_rates, float)
+    s = _checked_sal(sal_values)
+    errors = np.asarray(error_rates, float)
     if s.ndim != 1 or s.shape != errors.shape:
         raise InputError(f"each SAL needs one error rate, not shapes {s.shape} and {errors.shape}")
     if families is not None and len(families) != len(s):

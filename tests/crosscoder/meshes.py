@@ -23,7 +23,8 @@ def main(directory):
     eight = jax.make_mesh((2, 4), ("data", "features"))
     one = jax.make_mesh((1, 1), ("data", "features"), devices=jax.devices()[:1])
     settings = TrainSettings(features=64, steps=4, batch_tokens=51, learning_rate=1e-3)
-    mesh, found = training_mesh(settings.features, eight), {}
+    mesh = training_mesh(settings.features, eight)
+    found = {}
 
     stepper = Stepper(settings, identity_normalisation(3, 12), mesh)
     for name, offset in {"sparse": -2.5, "dense": 0}.items():

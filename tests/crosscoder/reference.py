@@ -44,7 +44,8 @@ def integer_crosscoder(rng, layers, features, width, offset):
     """On small integer residuals its code is exact in float32, ties included."""
     encoder = rng.integers(-2, 3, (layers, features, width))
     bias = offset + rng.integers(-2, 3, (layers, features))
-    mean, scale = rng.integers(-1, 2, (layers, width)), 2.0 ** rng.integers(0, 2, layers)
+    mean = rng.integers(-1, 2, (layers, width))
+    scale = 2.0 ** rng.integers(0, 2, layers)
     weights = Weights(*(jnp.asarray(w, jnp.float32) for w in (encoder, bias, encoder)))
     return Crosscoder(weights, Normalisation(jnp.float32(mean), jnp.float32(scale)))
 

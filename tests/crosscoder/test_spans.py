@@ -18,10 +18,8 @@ def literal_top(strength, documents, k):
 @pytest.mark.parametrize("offset", [-19, 0], ids=["sparse", "dense"])
 def test_top_activations_equal_a_literal_search(offset):
     rng = np.random.default_rng(0)
-    crosscoder, (x, documents) = (
-        integer_crosscoder(rng, 3, 70, 8, offset),
-        integer_corpus(rng, 3, 8),
-    )
+    crosscoder = integer_crosscoder(rng, 3, 70, 8, offset)
+    x, documents = integer_corpus(rng, 3, 8)
     strengths = literal_code(crosscoder, x).sum(axis=1).T
     expected = np.array([literal_top(strength, documents, 12) for strength in strengths])
     values, rows = top_activations(crosscoder, x, documents, 12)

@@ -16,7 +16,10 @@ from latent_jax.crosscoder.step import Stepper
 from latent_jax.errors import InputError
 from tests.crosscoder.reference import identity_normalisation, literal_loss, random_weights
 
-LAYERS, FEATURES, WIDTH, ALPHA = 3, 200, 12, 0.1
+LAYERS = 3
+FEATURES = 200
+WIDTH = 12
+ALPHA = 0.1
 reference = jax.jit(jax.value_and_grad(literal_loss), static_argnums=3)
 
 
@@ -72,7 +75,8 @@ def test_radix_sort_is_a_stable_argsort(count, limit):
 
 def test_update_is_appendix_c_adamw_in_float32_and_in_place():
     stepper = make_stepper(steps=10, learning_rate=0.01, weight_decay=0.5)
-    state, rng = stepper.initial_state(), np.random.default_rng(0)
+    state = stepper.initial_state()
+    rng = np.random.default_rng(0)
     expected = [np.array(w, np.float64) for w in state.weights]
     first, second = ([np.zeros_like(w) for w in expected] for _ in range(2))
     for count, rate in enumerate([0.01] * 9 + [0.005], start=1):
@@ -81,7 +85,8 @@ def test_update_is_appendix_c_adamw_in_float32_and_in_place():
         old = state
         state = stepper.update(old, type(old.weights)(*(np.float32(32 * g) for g in mean)))
         for w, m, v, g, decay in zip(expected, first, second, mean, (0.5, 0, 0.5), strict=True):
-            m[:], v[:] = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g**2
+            m[:] = 0.9 * m + 0.1 * g
+            v[:] = 0.999 * v + 0.001 * g**2
             change = m / (1 - 0.9**count) / (np.sqrt(v / (1 - 0.999**count)) + 6.25e-10)
             w -= rate * (change + decay * w)
     for ours, theirs in zip(state.weights, expected, strict=True):

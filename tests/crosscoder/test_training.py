@@ -38,11 +38,15 @@ class Faulty:
     """Activations that turn to NaN after some reads, and that count the largest read."""
 
     def __init__(self, array, good_reads):
-        self.array, self.shape, self.left, self.largest = array, array.shape, good_reads, 0
+        self.array = array
+        self.shape = array.shape
+        self.left = good_reads
+        self.largest = 0
 
     def __getitem__(self, rows):
         assert (np.diff(rows) >= 0).all()
-        self.left, self.largest = self.left - 1, max(self.largest, len(rows))
+        self.left = self.left - 1
+        self.largest = max(self.largest, len(rows))
         return self.array[rows] if self.left >= 0 else np.full_like(self.array[rows], np.nan)
 
 
@@ -51,7 +55,9 @@ def assert_same(ours, theirs):
 
 
 def test_held_out_metrics_are_those_of_the_returned_crosscoder(corpus, run):
-    (x, documents), crosscoder, metrics = corpus, run[0].crosscoder, run[0].held_out
+    x, documents = corpus
+    crosscoder = run[0].crosscoder
+    metrics = run[0].held_out
     held = x[data.split_documents(documents, 0.05, SETTINGS.seed)[1]].astype(np.float32)
     error = np.square(crosscoder.reconstruct(held) - held).sum(axis=(0, 2))
     energy = np.square(held - crosscoder.normalisation.mean).sum(axis=(0, 2))
@@ -85,13 +91,15 @@ def test_a_reloaded_crosscoder_is_the_same(run, tmp_path):
 
 
 def test_a_stopped_run_keeps_a_usable_checkpoint_and_resumes_exactly(corpus, run, tmp_path):
-    (x, documents), unbroken = corpus, run[0]
+    x, documents = corpus
+    unbroken = run[0]
     faulty = Faulty(x, good_reads=190)
     with pytest.raises(InputError, match=r"not finite at step 1[789]"):
         train(faulty, documents, SETTINGS, tmp_path, checkpoint_every=75)
     assert faulty.largest <= 1024
     assert [path.name for path in tmp_path.iterdir()] == ["150"]
-    middle, raw = load_crosscoder(tmp_path), x[:500].astype(np.float32)
+    middle = load_crosscoder(tmp_path)
+    raw = x[:500].astype(np.float32)
     assert_same(middle.normalisation, unbroken.crosscoder.normalisation)
     assert (np.square(middle.reconstruct(raw) - raw).mean(0).sum(1) < raw.var(0).sum(1) / 2).all()
 
@@ -127,7 +135,8 @@ def test_mixed_precision_learns_as_well_and_keeps_float32_state(corpus, run):
         run[0].held_out["normalised_mse"], rel=0.15
     )
     stepper = Stepper(settings, normalisation := mixed.crosscoder.normalisation, training_mesh(48))
-    shapes, batch = stepper.state_shapes, np.zeros((64, 2, 16), np.float32)
+    shapes = stepper.state_shapes
+    batch = np.zeros((64, 2, 16), np.float32)
     program = stepper._screen.lower(
         shapes.weights, normalisation, batch, np.ones(64, bool)
     ).as_text()

@@ -4,7 +4,8 @@ import pytest
 from latent_jax import geometry as g
 from latent_jax.errors import InputError
 
-K, D = 3, 16
+K = 3
+D = 16
 
 
 def flow(q, noise=0.05, leak=0.0, growth=1.0, layers=6, tokens=2000, seed=0):

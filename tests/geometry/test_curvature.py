@@ -52,7 +52,8 @@ def test_delta_matches_every_quadruple():
 
 @pytest.mark.parametrize("decay", [0, 0.5])
 def test_a_gaussian_cloud_matches_its_null(decay):
-    rng, scales = np.random.default_rng(0), np.arange(1, 65) ** -float(decay)
+    rng = np.random.default_rng(0)
+    scales = np.arange(1, 65) ** -float(decay)
     clouds = [rng.normal(size=(384, 64)) * scales for _ in range(12)]
     runs = [g.cloud_curvature(x, points=48, draws=5, seed=i) for i, x in enumerate(clouds)]
     assert sum(r.delta_excess.high < 0 for r in runs) <= 2
@@ -62,7 +63,8 @@ def test_a_gaussian_cloud_matches_its_null(decay):
 
 def hierarchy(seed):
     """Every node of a binary tree, each a random step from its parent."""
-    rng, x = np.random.default_rng(seed), np.zeros((1023, 32))
+    rng = np.random.default_rng(seed)
+    x = np.zeros((1023, 32))
     for node in range(1, len(x)):
         x[node] = x[(node - 1) // 2] + rng.normal(size=32) * 0.6 ** int(np.log2(node + 1))
     return x
@@ -75,9 +77,12 @@ def test_a_hierarchy_is_thinner_than_its_null():
 
 def test_branches_support_the_claim_and_clusters_or_a_sphere_do_not():
     rng = np.random.default_rng(0)
-    nodes, edges, along = hierarchy(0)[:7], rng.integers(1, 7, 1000), rng.random((1000, 1))
+    nodes = hierarchy(0)[:7]
+    edges = rng.integers(1, 7, 1000)
+    along = rng.random((1000, 1))
     branches = along * nodes[edges] + (1 - along) * nodes[(edges - 1) // 2]
-    clusters, ball = nodes[edges] + rng.normal(0, 0.2, (1000, 32)), rng.normal(size=(1000, 3))
+    clusters = nodes[edges] + rng.normal(0, 0.2, (1000, 32))
+    ball = rng.normal(size=(1000, 3))
     clouds = branches, clusters, ball / np.linalg.norm(ball, axis=1, keepdims=True)
     verdicts = [g.claims.negative_curvature([g.cloud_curvature(x)]).verdict for x in clouds]
     assert verdicts == ["supported", "inconclusive", "not supported"]

@@ -31,7 +31,8 @@ def test_the_error_is_the_scatter_between_samples():
 def test_the_estimate_matches_exact_distances(dimension):
     x = distinct(torus(dimension, 900))[:800]
     _, first, second = np.sort(cdist(x, x))[:, :3].T
-    ratios, survival = np.sort(second / first)[:720], 1 - np.arange(1, 721) / 800
+    ratios = np.sort(second / first)[:720]
+    survival = 1 - np.arange(1, 721) / 800
     (slope,) = np.linalg.lstsq(np.log(ratios)[:, None], -np.log(survival))[0]
     assert g.two_nn(x).dimension == pytest.approx(slope, rel=1e-5)
 
@@ -53,7 +54,8 @@ def test_degenerate_clouds_are_refused(x, message):
 @pytest.mark.live
 @pytest.mark.parametrize("dimension", [2, 5, 12])
 def test_agrees_with_scikit_dimension(dimension):
-    skdim, x = pytest.importorskip("skdim"), torus(dimension)
+    skdim = pytest.importorskip("skdim")
+    x = torus(dimension)
     expected = skdim.id.TwoNN().fit(x.astype(float)).dimension_
     assert g.two_nn(x).dimension == pytest.approx(expected, rel=1e-4)
     ratio = skdim.id.lPCA(ver="participation_ratio").fit(x.astype(float)).dimension_

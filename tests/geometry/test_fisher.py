@@ -29,7 +29,9 @@ def kl_hessian(h):
 
 
 def test_the_metric_is_the_hessian_of_the_kl_divergence():
-    h, axes, expected = SAMPLE[0], SAMPLE[1:4].T, np.asarray(kl_hessian(SAMPLE[0]))
+    h = SAMPLE[0]
+    axes = SAMPLE[1:4].T
+    expected = np.asarray(kl_hessian(SAMPLE[0]))
     rows = jax.jit(g.fisher_product)(HEAD, np.tile(h, (D, 1)), np.eye(D, dtype=np.float32))
     np.testing.assert_allclose(rows, expected, atol=1e-5)
     restricted = jax.jit(g.fisher_restricted)(HEAD, h, axes)
@@ -47,7 +49,8 @@ def test_remark_1_on_a_linear_head():
 
 
 def test_distances_are_fisher_rao_and_locally_the_metric():
-    h, step = SAMPLE[0], 0.01 * SAMPLE[1]
+    h = SAMPLE[0]
+    step = 0.01 * SAMPLE[1]
     near = g.fisher_distances(HEAD, [h - step / 2, h + step / 2, h + step / 2])
     assert near[0, 1] == pytest.approx(float(step @ kl_hessian(h) @ step) ** 0.5, rel=0.01)
     assert near[1, 2] < 1e-5

@@ -34,14 +34,13 @@ def test_merged_moments_match_float64(with_sinks, chunks):
         for keep in sets
         for rows in np.split(np.arange(len(h)), chunks)
     ]
-    merged, exact = functools.reduce(operator.add, parts), h[np.any(sets, 0)].astype(float)
+    merged = functools.reduce(operator.add, parts)
+    exact = h[np.any(sets, 0)].astype(float)
     assert merged.count == len(exact)
     np.testing.assert_allclose(merged.mean, exact.mean(0), rtol=1e-3, atol=1e-4)
 
-    spectrum, expected = (
-        covariance_spectrum(merged.covariance()),
-        np.linalg.eigvalsh(np.cov(exact.T)),
-    )
+    spectrum = covariance_spectrum(merged.covariance())
+    expected = np.linalg.eigvalsh(np.cov(exact.T))
     shares = expected / expected.sum()
     entropy = -shares @ np.log(shares)
     assert spectrum[0] == pytest.approx(expected[-1], rel=1e-3)
@@ -52,7 +51,8 @@ def test_merged_moments_match_float64(with_sinks, chunks):
 
 def test_an_empty_set_adds_nothing():
     h, _ = stream_with_sinks(256)
-    some, none = Moments.of(h), Moments.of(h, np.zeros(256, bool))
+    some = Moments.of(h)
+    none = Moments.of(h, np.zeros(256, bool))
     for merged in some + none, none + some, none + none + some:
         np.testing.assert_array_equal(merged.covariance(), some.covariance())
     with pytest.raises(InputError, match="two tokens"):

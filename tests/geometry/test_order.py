@@ -18,7 +18,8 @@ def test_omega_follows_equation_7_within_its_bounds(d):
 
 
 def test_only_the_extremisers_reach_the_bounds():
-    flat, sparse = np.resize([3.0, -3.0], 16), -7 * np.eye(16)[4]
+    flat = np.resize([3.0, -3.0], 16)
+    sparse = -7 * np.eye(16)[4]
     assert omega(flat) == 0 < omega(flat + sparse / 7)
     assert omega(sparse + np.eye(16)[0]) < omega(sparse) == pytest.approx(0.75)
 

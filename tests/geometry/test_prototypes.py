@@ -37,7 +37,8 @@ def test_one_gaussian_has_no_prototypes(decay):
 def stream(q=0.8, seed=0, perturbation=0.02):
     """Four classes exist at layers 3 to 7 of 11. The other layers are unrelated noise."""
     rng = np.random.default_rng(seed)
-    labels, h = np.arange(480) % 4, rng.normal(size=(11, 480, 32))
+    labels = np.arange(480) % 4
+    h = rng.normal(size=(11, 480, 32))
     h[3:8] = rng.normal(0, 3, (4, 32))[labels] + h[3] * q ** np.arange(5)[:, None, None]
     growth = 1.5 ** np.arange(11)[:, None, None]
     return h * growth, (h + rng.normal(0, perturbation, h.shape)) * growth, labels

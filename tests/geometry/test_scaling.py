@@ -4,7 +4,8 @@ import pytest
 from latent_jax import geometry as g
 from latent_jax.errors import InputError
 
-SIZES, BLOCKS = [1e8, 4e8, 2e9], [24, 32, 48]
+SIZES = [1e8, 4e8, 2e9]
+BLOCKS = [24, 32, 48]
 
 
 def profiles(centres=(0.42,) * 3, beta=0.15, nu=3.0, noise=0.002, seed=0):

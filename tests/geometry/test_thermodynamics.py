@@ -15,7 +15,8 @@ def scores(tokens, scale=1.0, seed=0, window=99):
 @pytest.mark.parametrize("seed", range(10))
 def test_proposition_4_1_attention_minimises_free_energy(seed):
     rng = np.random.default_rng(seed)
-    energies, beta = rng.normal(0, 5, 6), rng.uniform(0.05, 2)
+    energies = rng.normal(0, 5, 6)
+    beta = rng.uniform(0.05, 2)
     least = g.free_energy(special.softmax(-beta * energies), energies, beta)
     assert least == pytest.approx(-special.logsumexp(-beta * energies) / beta)
     others = np.concatenate([rng.dirichlet(np.ones(6), 200), np.eye(6)])
@@ -24,13 +25,15 @@ def test_proposition_4_1_attention_minimises_free_energy(seed):
 
 @pytest.mark.parametrize("drop_first", [False, True])
 def test_each_term_matches_a_loop_over_queries(drop_first):
-    documents, beta = [scores(9, window=4), scores(1), scores(5, seed=1)], 0.125
+    documents = [scores(9, window=4), scores(1), scores(5, seed=1)]
+    beta = 0.125
     found = g.attention_thermodynamics(iter(documents), beta, drop_first)
     rows = [row[drop_first:] for document in documents for row in document[2]]
     expected = []
     for s in (row[np.isfinite(row)] for row in rows if np.isfinite(row).sum() > 1):
         a = np.exp(s) / np.exp(s).sum()
-        entropy, free = -a @ np.log(a), -np.log(np.exp(s).sum()) / beta
+        entropy = -a @ np.log(a)
+        free = -np.log(np.exp(s).sum()) / beta
         expected.append([-a @ s / beta, entropy, free, s.std(), entropy / np.log(len(s))])
     terms = found.energy, found.entropy, found.free_energy, found.energy_scale
     assert [t[2] for t in (*terms, found.relative_entropy)] == pytest.approx(np.mean(expected, 0))

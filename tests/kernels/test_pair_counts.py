@@ -82,7 +82,8 @@ def test_bad_operands_are_refused(left, right, message):
 def test_the_count_lowers_at_the_papers_shapes(backend, platform, marker):
     """3,267 documents, padded, and 2^15 conclusions."""
     rows, columns, group, slab, *_ = ACCELERATOR_TILING
-    spec, slabs = jax.ShapeDtypeStruct, (2048, group, slab)
+    spec = jax.ShapeDtypeStruct
+    slabs = (2048, group, slab)
     schedule = Schedule(
         spec(slabs, jnp.int32),
         spec(slabs, jnp.uint8),

@@ -48,7 +48,8 @@ def unpack(bits):
 
 
 def assert_bits_match(bits, code):
-    active, features = unpack(bits), code.shape[2]
+    active = unpack(bits)
+    features = code.shape[2]
     np.testing.assert_array_equal(active[..., :features], code > 0)
     assert not active[..., features:].any()
 
@@ -163,7 +164,8 @@ def test_gpu_blocks_fit_on_the_chip():
 
 @pytest.mark.parametrize("width", [576, *PAPER_WIDTHS])
 def test_tpu_blocks_fit_on_the_chip(width):
-    block, documents = tpu.token_block(width), threshold.MOST_DOCUMENTS
+    block = tpu.token_block(width)
+    documents = threshold.MOST_DOCUMENTS
     # Operands and results have two buffers each. A column of bounds is padded to whole vectors.
     buffered = (block + tpu.LANES) * width + (max(block, documents) + 2 * documents) * tpu.LANES
     working = 3 * block * tpu.LANES + documents * (block + tpu.LANES)

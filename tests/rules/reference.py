@@ -15,7 +15,8 @@ def counts(levels, premises, conclusion):
 
 def rules(levels, size, min_support, smoothing):
     """(premises, conclusion, support, joint, exact confidence) of every rule, best first."""
-    beta, features = Fraction(str(smoothing)), range(len(levels[0]))
+    beta = Fraction(str(smoothing))
+    features = range(len(levels[0]))
     found = []
     for premises, conclusion in itertools.product(itertools.combinations(features, size), features):
         support, joint = counts(levels, premises, conclusion)

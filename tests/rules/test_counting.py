@@ -64,7 +64,9 @@ def test_several_real_tiles_match_gram_matrices(monkeypatch):
 
 def test_stored_shifts_are_not_counted_again_and_serve_no_other_count(monkeypatch):
     monkeypatch.setattr(counting, "CPU_TILING", Tiling(3, 5, 2, 8, threads=1, shift=2))
-    levels, store, counted = reference.random_levels(0, 420, 11), {}, []
+    levels = reference.random_levels(0, 420, 11)
+    store = {}
+    counted = []
     count_rules(levels, 40, store=store)
     del store[list(store)[1]]
     count = Counter._count
@@ -79,7 +81,8 @@ def test_stored_shifts_are_not_counted_again_and_serve_no_other_count(monkeypatc
 @pytest.mark.parametrize("backend", ["gpu", "tpu"])
 def test_each_back_end_is_chosen_and_matches_the_definition(monkeypatch, backend):
     version = importlib.import_module(f"latent_kernels.pair_counts.{backend}")
-    kernel, calls = interpreted(backend), []
+    kernel = interpreted(backend)
+    calls = []
 
     @functools.wraps(kernel)
     def spy(left, *args):

@@ -20,7 +20,8 @@ def test_random_levels_match_the_definition(seed):
     highest = int(rng.choice([1, 2, 8, 127, 255, 300, 2**32 - 1]))
     levels = reference.random_levels(seed, rng.integers(1, 70), rng.integers(1, 11), highest)
     levels.flat[0] = highest
-    min_support, bins = int(rng.integers(0, 12)), int(rng.choice([20, 20, 7]))
+    min_support = int(rng.integers(0, 12))
+    bins = int(rng.choice([20, 20, 7]))
     smoothing = float(rng.choice([1, 0, 0.5, 0.1, 3]))
     rules = count_rules(levels, min_support, smoothing, bins=bins)
     reference.assert_matches(rules, levels, min_support, smoothing)
@@ -55,7 +56,8 @@ def test_a_confidence_on_an_edge_is_in_the_upper_bin(support, smoothing):
 
 
 def test_totals_are_right_past_2_to_the_32():
-    early, late = 1500, 4096
+    early = 1500
+    late = 4096
     rules = count_rules([[2] * early + [1] * late], min_support=1)
     total = rules.num_rules(premises=2)
     assert type(total) is int

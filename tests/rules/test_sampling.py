@@ -37,7 +37,8 @@ def test_a_larger_sample_extends_a_smaller_one_without_a_count(monkeypatch):
 @pytest.mark.parametrize("size", [1, 2])
 def test_every_rule_is_as_likely_at_each_place(size):
     levels = reference.random_levels(3, 12, 7)
-    registry, rules = Registry(levels, 2), reference.rules(levels.tolist(), size, 2, 1.0)
+    registry = Registry(levels, 2)
+    rules = reference.rules(levels.tolist(), size, 2, 1.0)
     samples = [registry.sample(size, 3, seed) for seed in range(1000)]
     assert len(rules) > 10
     for place in zip(*samples, strict=True):

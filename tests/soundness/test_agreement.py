@@ -18,7 +18,8 @@ def test_kappa_of_a_table_worked_by_hand():
 
 
 def test_the_interval_covers_a_planted_kappa():
-    rng, covered = np.random.default_rng(0), 0
+    rng = np.random.default_rng(0)
+    covered = 0
     for _ in range(200):
         first, other = rng.choice(LABELS, (2, 100), p=[0.1, 0.3, 0.6])
         low, high = agreement(first, np.where(rng.random(100) < 0.6, first, other)).interval

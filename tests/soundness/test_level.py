@@ -35,7 +35,8 @@ def draw(seed, sizes=(30, 40, 50)):
 def test_matches_a_literal_delete_one_jackknife(seed, bins):
     confidences, labels = draw(seed)
     plug_in = reference(confidences, labels, bins)
-    value, variance = plug_in, 0
+    value = plug_in
+    variance = 0
     for y in LABELS:
         deleted = np.array(
             [
@@ -74,7 +75,8 @@ def test_a_fraction_falls_in_the_bin_that_exact_arithmetic_gives(bins, dtype):
 
 def test_the_null_matches_every_permutation_within_kinds():
     confidences = np.array([0.9, 0.9, 0.5, 0.1, 0.5, 0.1, 0.1])
-    first, second = ("strict", "strict", "plausible", "noise"), ("plausible", "noise", "noise")
+    first = ("strict", "strict", "plausible", "noise")
+    second = ("plausible", "noise", "noise")
     null = np.array(
         [
             reference(confidences, np.array(a + b))
@@ -89,14 +91,17 @@ def test_the_null_matches_every_permutation_within_kinds():
 
 def test_a_difference_between_kinds_does_not_beat_the_null():
     labels = np.repeat(LABELS * 2, [80, 20, 10, 10, 20, 80])
-    confidences, kinds = np.repeat([0.9, 0.1], 110), np.repeat([1, 2], 110)
+    confidences = np.repeat([0.9, 0.1], 110)
+    kinds = np.repeat([1, 2], 110)
     assert sal(confidences, labels).null_p_value < 0.01
     assert sal(confidences, labels, kinds=kinds).null_p_value == 1
 
 
 @pytest.mark.parametrize("truth", [0, 0.06, 0.10, 0.20])
 def test_the_interval_covers_the_truth_and_the_gate_rarely_errs(truth):
-    centres, sizes, runs = (np.arange(20) + 0.5) / 20, (30, 150, 420), 150
+    centres = (np.arange(20) + 0.5) / 20
+    sizes = (30, 150, 420)
+    runs = 150
 
     def densities(tilt):
         weights = np.exp(np.outer([tilt, 0, -tilt], centres))

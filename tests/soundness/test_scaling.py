@@ -43,7 +43,8 @@ def test_bad_input_is_named(s, errors, cause):
 
 def test_held_out_scores_are_those_of_literal_refits():
     rng = np.random.default_rng(0)
-    s, families = rng.uniform(0.03, 0.3, 9), np.repeat(list("abc"), 3)
+    s = rng.uniform(0.03, 0.3, 9)
+    families = np.repeat(list("abc"), 3)
     errors = np.exp(-4 * s**1.1 * rng.lognormal(0, 0.1, 9))
     law = fit_scaling_law(s, errors, families)
     for groups, score in (np.arange(9), law.held_out_r_squared), (families, law.family_r_squared):
@@ -62,7 +63,8 @@ def test_held_out_scores_are_those_of_literal_refits():
 
 
 def test_prediction_intervals_cover_a_new_model_95_times_in_100():
-    rng, covered = np.random.default_rng(0), 0
+    rng = np.random.default_rng(0)
+    covered = 0
     for _ in range(600):
         s = rng.uniform(0.03, 0.3, 5)
         errors = np.exp(-4 * s**1.1 * rng.lognormal(0, 0.15, 5))

@@ -48,7 +48,8 @@ def default_backend() -> Backend:
 
 def _check(backend: Backend) -> None:
     rng = np.random.default_rng(0)
-    left, right = rng.random((2, 300, 130)) < 0.5, rng.random((2, 300, 520)) < 0.5
+    left = rng.random((2, 300, 130)) < 0.5
+    right = rng.random((2, 300, 520)) < 0.5
     found, expected = (
         jax.jit(functools.partial(pair_counts, backend=name))(left, right)
         for name in (backend, "xla")

@@ -12,7 +12,9 @@ from jaxtyping import Array, Bool, Integer
 
 from latent_kernels.pair_counts.operands import as_operand
 
-BLOCK_A, BLOCK_B, BLOCK_D = 128, 128, 128
+BLOCK_A = 128
+BLOCK_B = 128
+BLOCK_D = 128
 STAGES = 2
 _SWIZZLE = 128  # Bytes in a row of a shared-memory tile.
 
@@ -29,8 +31,10 @@ def pair_counts(
 
     To run it on a CPU, pass `plgpu.InterpretGPUParams()` as `interpret`.
     """
-    lhs, rhs = as_operand(left, BLOCK_A, BLOCK_D), as_operand(right, BLOCK_B, BLOCK_D)
-    (conclusions, rows, _), columns = lhs.shape, rhs.shape[1]
+    lhs = as_operand(left, BLOCK_A, BLOCK_D)
+    rhs = as_operand(right, BLOCK_B, BLOCK_D)
+    conclusions, rows, _ = lhs.shape
+    columns = rhs.shape[1]
     counts = plgpu.kernel(
         _kernel,
         out_type=jax.ShapeDtypeStruct((rows, conclusions * columns), jnp.int32),

@@ -9,7 +9,9 @@ from jaxtyping import Array, Bool, Integer
 
 from latent_kernels.pair_counts.operands import as_operand
 
-BLOCK_A, BLOCK_B, BLOCK_D = 512, 512, 256
+BLOCK_A = 512
+BLOCK_B = 512
+BLOCK_D = 256
 
 
 def pair_counts(
@@ -22,8 +24,10 @@ def pair_counts(
 
     To run it on a CPU, pass `pltpu.InterpretParams()` as `interpret`.
     """
-    lhs, rhs = as_operand(left, BLOCK_A, BLOCK_D), as_operand(right, BLOCK_B, BLOCK_D)
-    (conclusions, rows, documents), columns = lhs.shape, rhs.shape[1]
+    lhs = as_operand(left, BLOCK_A, BLOCK_D)
+    rhs = as_operand(right, BLOCK_B, BLOCK_D)
+    conclusions, rows, documents = lhs.shape
+    columns = rhs.shape[1]
     column_blocks = columns // BLOCK_B
     counts = pl.pallas_call(
         _kernel,

@@ -83,7 +83,8 @@ def _check(backend: Backend) -> None:
     x, weights, bias = (jnp.asarray(draw(shape), jnp.float32) for shape in shapes)
     inputs = x, weights, bias - 50
     bounds = jnp.array([0, 7, 7, 150, 190])
-    kernel, reference = _module(backend), _module("xla")
+    kernel = _module(backend)
+    reference = _module("xla")
     np.testing.assert_array_equal(kernel.active_bits(*inputs), reference.active_bits(*inputs))
     for kind in get_args(LevelKind):
         np.testing.assert_array_equal(

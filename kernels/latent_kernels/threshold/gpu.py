@@ -16,7 +16,8 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from latent_kernels.threshold.layout import BITS, pad_axis, pad_features
 
-ROWS, COLUMNS = 128, 64
+ROWS = 128
+COLUMNS = 64
 STAGES = 4
 SWIZZLE = 128  # Bytes in a row of a shared-memory tile.
 # Inference of layouts finds none for the sums over tokens.
@@ -34,7 +35,8 @@ def active_bits(
     """A warpgroup fills ROWS tokens × COLUMNS words, with one product for each of the 32 bits."""
     padded = _pad_width(pad_axis(x, 1, ROWS))
     weights, bias = pad_features(_pad_width(weights), bias, BITS * COLUMNS)
-    (layers, tokens, _), words = padded.shape, bias.shape[1] // BITS
+    layers, tokens, _ = padded.shape
+    words = bias.shape[1] // BITS
     bits = plgpu.kernel(
         _bits_kernel,
         out_type=jax.ShapeDtypeStruct((layers, tokens, words), jnp.int32),
@@ -48,7 +50,8 @@ def active_bits(
 
 def _bits_kernel(x: Ref, weights: Ref, bias: Ref, bits: Ref) -> None:
     layer = lax.axis_index("layer")
-    tokens, word = pl.ds(lax.axis_index("tokens") * ROWS, ROWS), lax.axis_index("words") * COLUMNS
+    tokens = pl.ds(lax.axis_index("tokens") * ROWS, ROWS)
+    word = lax.axis_index("words") * COLUMNS
 
     def add_bit(bit: Array, packed: Array) -> Array:
         features = pl.ds(bit * bits.shape[2] + word, COLUMNS)
@@ -73,7 +76,8 @@ def levels(
 
     Tokens run along the columns, because a row of a `wgmma` result is summed within one warp.
     """
-    features, documents = bias.shape[1], len(bounds) - 1
+    features = bias.shape[1]
+    documents = len(bounds) - 1
     x = _pad_width(jnp.pad(x, ((0, 0), (0, COLUMNS), (0, 0))))
     weights, bias = pad_features(_pad_width(weights), bias, ROWS)
     counts = plgpu.kernel(
@@ -90,9 +94,12 @@ def levels(
 def _levels_kernel(
     x: Ref, weights: Ref, bias: Ref, bounds: Ref, counts: Ref, threshold: float, kind: str
 ) -> None:
-    document, features = lax.axis_index("document"), pl.ds(lax.axis_index("features") * ROWS, ROWS)
-    start, stop = bounds[document], bounds[document + 1]
-    layers, tiles = x.shape[0], lax.div(stop - start + COLUMNS - 1, COLUMNS)
+    document = lax.axis_index("document")
+    features = pl.ds(lax.axis_index("features") * ROWS, ROWS)
+    start = bounds[document]
+    stop = bounds[document + 1]
+    layers = x.shape[0]
+    tiles = lax.div(stop - start + COLUMNS - 1, COLUMNS)
 
     def code(layer: Array, tile: Array) -> Array:
         first = start + tile * COLUMNS

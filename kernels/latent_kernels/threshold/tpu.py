@@ -12,7 +12,8 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from latent_kernels.threshold.layout import BITS, pad_axis, pad_features
 
-LANES, SUBLANES = 128, 8
+LANES = 128
+SUBLANES = 8
 MOST_TOKENS = 512
 # A block of inputs is kept under this size. With its double, the weights and the results, it then
 # fits the 16 MiB that a kernel may use on every generation.
@@ -75,7 +76,9 @@ def levels(
     The grid's last axis is the sum that comes before the threshold: over tokens for `layers`,
     and over layers for `tokens`.
     """
-    (layers, _, width), features, documents = x.shape, bias.shape[1], len(bounds) - 1
+    layers, _, width = x.shape
+    features = bias.shape[1]
+    documents = len(bounds) - 1
     block = token_block(width)
     x = pad_axis(x, 1, block)
     weights, bias = pad_features(weights, bias, LANES)
@@ -107,7 +110,8 @@ def levels(
 
 def _layers_kernel(threshold: float, *refs: Ref) -> None:
     x, weights, bias, starts, stops, counts, total = refs
-    layer, tile = pl.program_id(1), pl.program_id(2)
+    layer = pl.program_id(1)
+    tile = pl.program_id(2)
     _clear(counts, layer + tile == 0)
     _clear(total, layer + tile == 0)
     total[...] += _pool(_code(x, weights, bias), starts, stops, tile)
@@ -119,7 +123,8 @@ def _layers_kernel(threshold: float, *refs: Ref) -> None:
 
 def _tokens_kernel(threshold: float, *refs: Ref) -> None:
     x, weights, bias, starts, stops, counts, total = refs
-    tile, layer = pl.program_id(1), pl.program_id(2)
+    tile = pl.program_id(1)
+    layer = pl.program_id(2)
     _clear(counts, layer + tile == 0)
     _clear(total, layer == 0)
     total[...] += _code(x, weights, bias)

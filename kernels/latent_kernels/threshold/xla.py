@@ -51,7 +51,8 @@ def levels(
     kind: str,
 ) -> Int[Array, "S C"]:
     layers, tokens, _ = x.shape
-    features, documents = bias.shape[1], len(bounds) - 1
+    features = bias.shape[1]
+    documents = len(bounds) - 1
     size = min(features, 2 ** int(math.log2(max(128, tile_elements() // tokens))))
     weights, bias = pad_features(weights, bias, size)
     owner = jnp.searchsorted(bounds, jnp.arange(tokens), side="right") - 1
