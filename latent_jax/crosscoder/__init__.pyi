@@ -1,6 +1,7 @@
 from .applying import TextCode as TextCode
 from .applying import encode_text as encode_text
 from .applying import spliced_losses as spliced_losses
+from .dictionary import ReluDictionary as ReluDictionary
 from .export import load_crosscoder as load_crosscoder
 from .export import save_crosscoder as save_crosscoder
 from .mesh import training_mesh as training_mesh

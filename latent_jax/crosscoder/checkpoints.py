@@ -14,7 +14,8 @@ import jax.numpy as jnp
 import orbax.checkpoint as ocp
 import tensorstore
 
-from latent_jax.crosscoder.model import Crosscoder, Normalisation, Weights, rescale
+from latent_jax.crosscoder.dictionary import Weights
+from latent_jax.crosscoder.model import Crosscoder, Normalisation, rescale
 from latent_jax.crosscoder.settings import TrainSettings
 from latent_jax.crosscoder.step import State
 from latent_jax.crosscoder.tracking import Tracker

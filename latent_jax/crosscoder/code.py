@@ -1,22 +1,24 @@
 """The code h of a batch, as dense arrays or as lists, behind one interface.
 
-The loss is written once against this interface. An array that is "like the values" has one item
-for each activation that the code stores.
+The gradient is written once against this interface.
 """
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, UInt32
+from jaxtyping import Array, Bool, Float, Int, Shaped, UInt32
 
-from latent_jax.crosscoder import model
+from latent_jax.crosscoder.dictionary import ReluDictionary, Weights, exact_einsum
 from latent_jax.crosscoder.sparse import Pattern, add_product, sample_product
 from latent_kernels import threshold
 
 # Lists are faster than dense products until about one feature in this many is active.
 _BREAK_EVEN = 32
 _LEAST_ROOM = 64
+
+LikeValues = Shaped[Array, "..."]
+"""One item for each activation that a code stores: [L, T, C] if it is dense, [N] if sparse."""
 
 
 def list_capacity(active: int, rows: int, features: int) -> int | None:
@@ -34,42 +36,50 @@ def list_capacity(active: int, rows: int, features: int) -> int | None:
 
 
 class DenseCode(NamedTuple):
+    """Every activation, zeros included. Tokens that are not `real` have none."""
+
     values: Float[Array, "L T C"]
 
     @classmethod
     def encode(
-        cls, weights: model.Weights, x: Float[Array, "L T d"], real: Bool[Array, " T"]
+        cls,
+        dictionary: ReluDictionary,
+        weights: Weights,
+        x: Float[Array, "L T d"],
+        real: Bool[Array, " T"],
     ) -> "DenseCode":
-        return cls(jnp.where(real[:, None], model.encode(weights, x), 0))
+        return cls(jnp.where(real[:, None], dictionary.encode(weights, x), 0))
 
-    def decode(self, decoder: Float[Array, "L C d"], form: str) -> Float[Array, "L T d"]:
+    def decode(
+        self, dictionary: ReluDictionary, decoder: Float[Array, "L C d"]
+    ) -> Float[Array, "L T d"]:
         """x̂."""
-        return model.decode(decoder, self.values, form)
+        return dictionary.decode(decoder, self.values)
 
-    def spread(self, table: Float[Array, "L C"]) -> Array:
+    def spread(self, table: Float[Array, "L C"]) -> LikeValues:
         """The item of `table` for each activation."""
         return table[:, None]
 
-    def sum_tokens(self, like_values: Array) -> Float[Array, "L C"]:
+    def sum_tokens(self, like_values: LikeValues) -> Float[Array, "L C"]:
         return like_values.sum(axis=1)
 
     def project(
         self, rows: Float[Array, "L T d"], columns: Float[Array, "L C d"], onward: bool
-    ) -> Array:
+    ) -> LikeValues:
         """rows[l, t] · columns[l, c] for each activation; if `onward`, summed from its layer on."""
-        products = model.exact_einsum("ltd,lcd->ltc", rows, columns)
+        products = exact_einsum("ltd,lcd->ltc", rows, columns)
         return jax.lax.cumsum(products, reverse=True) if onward else products
 
     def add_outer(
         self,
         total: Float[Array, "L C d"],
-        like_values: Array,
+        like_values: LikeValues,
         rows: Float[Array, "L T d"],
         onward: bool,
     ) -> Float[Array, "L C d"]:
         """Adds Σ_t like_values[l, t, c] rows[l, t]; if `onward`, at later layers too."""
         scale = like_values.cumsum(axis=0) if onward else like_values
-        return total + model.exact_einsum("ltc,ltd->lcd", scale, rows)
+        return total + exact_einsum("ltc,ltd->lcd", scale, rows)
 
 
 class SparseCode(NamedTuple):
@@ -85,7 +95,8 @@ class SparseCode(NamedTuple):
     @classmethod
     def encode(
         cls,
-        weights: model.Weights,
+        dictionary: ReluDictionary,
+        weights: Weights,
         x: Float[Array, "L T d"],
         bits: UInt32[Array, "L T W"],
         capacity: int,
@@ -98,43 +109,46 @@ class SparseCode(NamedTuple):
         features = jnp.where(real, features, num_features)
         by_token = Pattern.from_counts(counts, features)
         products = sample_product(by_token, x, weights.encoder)
-        values = jnp.where(real, jax.nn.relu(products + weights.bias[layers, features]), 0)
+        values = dictionary.activation(products + weights.bias[layers, features])
+        values = jnp.where(real, values, 0)
 
+        # The same entries again, ordered by feature and then by layer, for the gradient's columns.
         keys = jnp.where(real, features * num_layers + layers, weights.bias.size - 1)
         order = _stable_argsort(keys, weights.bias.size)
         uses = jnp.zeros(weights.bias.shape, jnp.int32).at[layers, features].add(1, mode="drop")
-        return cls(
-            values, layers, tokens, by_token, Pattern.from_counts(uses, tokens[order]), order
-        )
+        by_feature = Pattern.from_counts(uses, tokens[order])
+        return cls(values, layers, tokens, by_token, by_feature, order)
 
     @property
     def features(self) -> Int[Array, " N"]:
         """Each entry's feature. It is C in the unused room at the end."""
         return self.by_token.columns
 
-    def decode(self, decoder: Float[Array, "L C d"], form: str) -> Float[Array, "L T d"]:
+    def decode(
+        self, dictionary: ReluDictionary, decoder: Float[Array, "L C d"]
+    ) -> Float[Array, "L T d"]:
         zeros = jnp.zeros((*self.by_token.starts.shape, decoder.shape[2]))
-        if form == "target":
+        if dictionary.form == "target":
             return add_product(zeros, self.by_token.cumulative(), self.values, decoder)
         return add_product(zeros, self.by_token, self.values, decoder).cumsum(axis=0)
 
-    def spread(self, table: Float[Array, "L C"]) -> Array:
+    def spread(self, table: Float[Array, "L C"]) -> LikeValues:
         return table[self.layers, self.features]
 
-    def sum_tokens(self, like_values: Array) -> Float[Array, "L C"]:
+    def sum_tokens(self, like_values: LikeValues) -> Float[Array, "L C"]:
         zeros = jnp.zeros(self.by_feature.starts.shape, like_values.dtype)
         return zeros.at[self.layers, self.features].add(like_values, mode="drop")
 
     def project(
         self, rows: Float[Array, "L T d"], columns: Float[Array, "L C d"], onward: bool
-    ) -> Array:
+    ) -> LikeValues:
         pattern = self.by_token.cumulative() if onward else self.by_token
         return sample_product(pattern, rows, columns)
 
     def add_outer(
         self,
         total: Float[Array, "L C d"],
-        like_values: Array,
+        like_values: LikeValues,
         rows: Float[Array, "L T d"],
         onward: bool,
     ) -> Float[Array, "L C d"]:
@@ -148,7 +162,8 @@ def _stable_argsort(keys: Int[Array, " N"], limit: int) -> Int[Array, " N"]:
     On a CPU, XLA sorts one array of integers five times as fast as keys with a payload.
     """
     position_bits = (len(keys) - 1).bit_length()
-    positions = order = jnp.arange(len(keys), dtype=jnp.uint32)
+    positions = jnp.arange(len(keys), dtype=jnp.uint32)
+    order = positions
     for shift in range(0, (limit - 1).bit_length(), 32 - position_bits):
         digits = keys[order].astype(jnp.uint32) >> shift
         packed = jnp.sort(digits << position_bits | positions, stable=False)

@@ -10,7 +10,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from latent_jax.crosscoder.model import Crosscoder, Normalisation, Weights
+from latent_jax.crosscoder.dictionary import Weights
+from latent_jax.crosscoder.model import Crosscoder, Normalisation
 from latent_jax.crosscoder.tap import Tap
 from latent_jax.errors import InputError, first_line
 

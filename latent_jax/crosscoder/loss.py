@@ -1,9 +1,7 @@
-"""The loss of Eq. 6 and its gradient, on one device's share of the tokens and features.
+"""The fast way to differentiate `ReluDictionary.loss`, on one device's tokens and features.
 
-    Σ_l ‖x^l − x̂^l‖² + α Σ_l Σ_c h^l_c Σ_{columns D that decode h^l_c} ‖D‖₁
-
-The gradient is written out so that it adds into an existing buffer, and touches only the columns
-of active features.
+The chain rule is written out, so that the gradient adds into an existing buffer and touches only
+the columns of active features. The tests hold it to `jax.grad` of that loss.
 """
 
 from typing import NamedTuple
@@ -13,12 +11,19 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from latent_jax.crosscoder.code import DenseCode, SparseCode
+from latent_jax.crosscoder.dictionary import ReluDictionary, Weights
 from latent_jax.crosscoder.mesh import FEATURES, sum_over
-from latent_jax.crosscoder.model import Weights
 
 
 class Sums(NamedTuple):
-    """Sums over tokens, in normalised units."""
+    """Sums over tokens, in normalised units.
+
+    Attributes:
+        error: Σ ‖x^l − x̂^l‖².
+        energy: Σ ‖x^l‖².
+        penalty: The term of the loss that α multiplies.
+        fired: The tokens on which each feature is active.
+    """
 
     tokens: Int[Array, ""]
     error: Float[Array, " L"]
@@ -34,18 +39,13 @@ def add_gradient(
     x: Float[Array, "L T d"],
     real: Bool[Array, " T"],
     alpha: Float[Array, ""],
-    form: str,
+    dictionary: ReluDictionary,
 ) -> tuple[Weights | None, Sums]:
     """Adds the gradient of the loss, summed over the real tokens. With None, only measures."""
-    onward = form == "target"
-    decoded = sum_over(FEATURES, code.decode(weights.decoder, form))
+    decoded = sum_over(FEATURES, code.decode(dictionary, weights.decoder))
     error = jnp.where(real[:, None], decoded - x, 0)
     mass = code.sum_tokens(code.values)
-    cost = jnp.abs(weights.decoder).sum(axis=-1)
-    column_mass = mass
-    if onward:
-        cost = lax.cumsum(cost, reverse=True)
-        column_mass = lax.cumsum(mass)
+    cost = dictionary.cost(weights.decoder)
     active = code.values > 0
     sums = Sums(
         tokens=real.sum(),
@@ -57,13 +57,20 @@ def add_gradient(
     if gradient is None:
         return None, sums
 
-    d_output = 2 * (error if onward else lax.cumsum(error, reverse=True))
+    # Each `d_` is a derivative of the loss. An output is what one layer's columns add to x̂.
+    onward = dictionary.form == "target"
+    if onward:  # Layer l's columns decode the code so far, into layer l alone.
+        column_mass = lax.cumsum(mass)
+        d_output = 2 * error
+    else:  # They decode that layer's code alone, into every layer from l on.
+        column_mass = mass
+        d_output = 2 * lax.cumsum(error, reverse=True)
     d_code = code.project(d_output, weights.decoder, onward) + alpha * code.spread(cost)
-    d_code = jnp.where(active, d_code, 0)
-    d_decoder = gradient.decoder + alpha * column_mass[..., None] * jnp.sign(weights.decoder)
+    d_pre_activation = jnp.where(active, d_code, 0)
+    decoder_penalty = alpha * column_mass[..., None] * jnp.sign(weights.decoder)
     gradient = Weights(
-        encoder=code.add_outer(gradient.encoder, d_code, x, onward=False),
-        bias=gradient.bias + code.sum_tokens(d_code),
-        decoder=code.add_outer(d_decoder, code.values, d_output, onward),
+        encoder=code.add_outer(gradient.encoder, d_pre_activation, x, onward=False),
+        bias=gradient.bias + code.sum_tokens(d_pre_activation),
+        decoder=code.add_outer(gradient.decoder + decoder_penalty, code.values, d_output, onward),
     )
     return gradient, sums

@@ -1,7 +1,6 @@
-"""The crosscoder of the soundness paper's Appendix B, in its plain, dense form."""
+"""A crosscoder: a dictionary's weights, and the normalisation of the residuals that it reads."""
 
 import dataclasses
-import functools
 import math
 import statistics
 from typing import NamedTuple, Self
@@ -10,20 +9,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from latent_jax.crosscoder.dictionary import ReluDictionary, Weights
 from latent_jax.crosscoder.tap import Tap
 
 _ACTIVE_AT_START = 10
-
-exact_einsum = functools.partial(jnp.einsum, precision="highest")
-"""Accelerators round float32 operands unless told not to."""
-
-
-class Weights(NamedTuple):
-    """E, b and D. A feature's column is stored as a row, so that it can be fetched in one piece."""
-
-    encoder: Float[Array, "L C d"]
-    bias: Float[Array, "L C"]
-    decoder: Float[Array, "L C d"]
 
 
 class Normalisation(NamedTuple):
@@ -51,37 +40,40 @@ class Crosscoder:
     tap: Tap | None = dataclasses.field(default=None, metadata={"static": True})
 
     @property
+    def dictionary(self) -> ReluDictionary:
+        return ReluDictionary(self.form)
+
+    @property
     def num_features(self) -> int:
         return self.weights.bias.shape[1]
 
     def encode(self, residuals: Float[ArrayLike, "T L d"]) -> Float[Array, "T L C"]:
         """The code h of raw residuals."""
-        return encode(self.weights, self.normalisation(residuals)).swapaxes(0, 1)
+        return self.dictionary.encode(self.weights, self.normalisation(residuals)).swapaxes(0, 1)
 
     def reconstruct(self, residuals: Float[ArrayLike, "T L d"]) -> Float[Array, "T L d"]:
         """x̂, in the units of the raw residuals."""
-        code = encode(self.weights, self.normalisation(residuals))
-        decoded = decode(self.weights.decoder, code, self.form).swapaxes(0, 1)
+        code = self.dictionary.encode(self.weights, self.normalisation(residuals))
+        decoded = self.dictionary.decode(self.weights.decoder, code).swapaxes(0, 1)
         return decoded * self.normalisation.scale[:, None] + self.normalisation.mean
 
     def select(self, features: Int[ArrayLike, " K"]) -> Self:
         """Only these features, renumbered from 0. Their activations stay as they were."""
         chosen = jnp.asarray(features, jnp.int32)
-        return dataclasses.replace(self, weights=Weights(*(w[:, chosen] for w in self.weights)))
+        weights = jax.tree.map(lambda array: array[:, chosen], self.weights)
+        return dataclasses.replace(self, weights=weights)
 
 
 def encode(weights: Weights, x: Float[Array, "L T d"]) -> Float[Array, "L T C"]:
-    """h^l = ReLU(x^l E^l + b^l)."""
-    return jax.nn.relu(exact_einsum("ltd,lcd->ltc", x, weights.encoder) + weights.bias[:, None])
+    """The paper's code h, from bare weights and normalised inputs."""
+    return ReluDictionary().encode(weights, x)
 
 
 def decode(
     decoder: Float[Array, "L C d"], code: Float[Array, "L T C"], form: str
 ) -> Float[Array, "L T d"]:
-    """`target`: x̂^l = (Σ_{l' ≤ l} h^l') D^l. `source`: x̂^l = Σ_{l' ≤ l} h^l' D^l'."""
-    if form == "target":
-        return exact_einsum("ltc,lcd->ltd", code.cumsum(axis=0), decoder)
-    return exact_einsum("ltc,lcd->ltd", code, decoder).cumsum(axis=0)
+    """The paper's reconstruction x̂, from bare weights and in normalised units."""
+    return ReluDictionary(form).decode(decoder, code)
 
 
 def initial_weights(key: Array, layers: int, features: int, width: int, bias: bool) -> Weights:

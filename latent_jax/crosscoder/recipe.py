@@ -4,7 +4,7 @@ import math
 
 import optax
 
-from latent_jax.crosscoder.model import Weights
+from latent_jax.crosscoder.dictionary import Weights
 from latent_jax.crosscoder.settings import TrainSettings
 
 _RAMP = 0.2

@@ -9,7 +9,8 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from latent_jax.crosscoder import data
 from latent_jax.crosscoder.code import SparseCode, list_capacity
-from latent_jax.crosscoder.model import Crosscoder, Weights, exact_einsum
+from latent_jax.crosscoder.dictionary import ReluDictionary, Weights
+from latent_jax.crosscoder.model import Crosscoder
 from latent_jax.errors import InputError
 from latent_kernels import threshold
 
@@ -36,7 +37,9 @@ def top_activations(
     for chunk in data.document_chunks(crosscoder, activations, documents, "Top spans"):
         x, bits, active = _screen(crosscoder, chunk.residuals)
         capacity = list_capacity(int(np.asarray(active).sum()), active.size, features)
-        peaks, places = _peaks(crosscoder.weights, x, bits, chunk.bounds, capacity)
+        peaks, places = _peaks(
+            crosscoder.dictionary, crosscoder.weights, x, bits, chunk.bounds, capacity
+        )
         values = np.hstack([values, np.asarray(peaks).T])
         rows = np.hstack([rows, np.asarray(places, np.int64).T + chunk.first_row])
         best = np.argsort(-values, axis=1, kind="stable")[:, :k]
@@ -54,8 +57,9 @@ def _screen(
     return x, bits, threshold.count_active(bits)
 
 
-@functools.partial(jax.jit, static_argnames="capacity")
+@functools.partial(jax.jit, static_argnames=("dictionary", "capacity"))
 def _peaks(
+    dictionary: ReluDictionary,
     weights: Weights,
     x: Float[Array, "L T d"],
     bits: UInt32[Array, "L T W"],
@@ -68,13 +72,14 @@ def _peaks(
     strength = jnp.zeros((len(tokens), weights.bias.shape[1]))
     if capacity is None:
 
-        def add_layer(total: Array, layer: tuple[Array, Array, Array]) -> tuple[Array, None]:
-            inputs, encoder, bias = layer
-            return total + jax.nn.relu(exact_einsum("td,cd->tc", inputs, encoder) + bias), None
+        def add_layer(
+            total: Float[Array, "T C"], layer: tuple[Weights, Float[Array, "T d"]]
+        ) -> tuple[Float[Array, "T C"], None]:
+            return total + dictionary.encode(*layer), None
 
-        strength, _ = jax.lax.scan(add_layer, strength, (x, weights.encoder, weights.bias))
+        strength, _ = jax.lax.scan(add_layer, strength, (weights, x))
     else:
-        code = SparseCode.encode(weights, x, bits, capacity)
+        code = SparseCode.encode(dictionary, weights, x, bits, capacity)
         strength = strength.at[code.tokens, code.features].add(code.values, mode="drop")
     owner = jnp.searchsorted(bounds, tokens, side="right") - 1
     peaks = jax.ops.segment_max(strength, owner, documents)
@@ -86,11 +91,17 @@ def layer_shares(
     crosscoder: Crosscoder, activations: data.Activations, rows: Int[np.ndarray, "C k"]
 ) -> Float[np.ndarray, "C L"]:
     """How each feature's strength at its first few `rows` divides among the layers."""
-    encoder, bias, _ = (np.asarray(array) for array in crosscoder.weights)
-    mean, scale = (np.asarray(array) for array in crosscoder.normalisation)
-    totals = np.zeros(bias.T.shape)
-    for feature, own in enumerate(rows[:, :_ROWS_FOR_SHARES]):
+    encoder = np.asarray(crosscoder.weights.encoder)
+    bias = np.asarray(crosscoder.weights.bias)
+    mean, scale = jax.device_get(crosscoder.normalisation)
+    rows = rows[:, :_ROWS_FOR_SHARES]
+    dtype = np.result_type(activations[np.zeros(0, int)].dtype, encoder.dtype)
+    # Zeros stand for the rows that a feature lacks.
+    pre_activations = np.zeros((*rows.shape, len(bias)), dtype)
+    for feature, own in enumerate(rows):
         x = (activations[np.sort(own[own >= 0])] - mean) / scale[:, None]
-        code = np.einsum("tld,ld->tl", x, encoder[:, feature]) + bias[:, feature]
-        totals[feature] = np.maximum(code, 0).sum(axis=0)
+        product = np.einsum("tld,ld->tl", x, encoder[:, feature])
+        pre_activations[feature, : len(x)] = product + bias[:, feature]
+    active = np.asarray(crosscoder.dictionary.activation(pre_activations)) > 0
+    totals = pre_activations.sum(axis=1, where=active).astype(np.float64)
     return totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-30)

@@ -12,13 +12,14 @@ import optax
 from jax import lax
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from jaxtyping import Array, Bool, Float, Int, UInt32
+from jaxtyping import Array, Bool, Float, Int, Shaped, UInt32
 
 from latent_jax import devices
 from latent_jax.crosscoder.code import DenseCode, SparseCode, list_capacity
+from latent_jax.crosscoder.dictionary import ReluDictionary, Weights
 from latent_jax.crosscoder.loss import Sums, add_gradient
 from latent_jax.crosscoder.mesh import DATA, FEATURES, feature_shardings, feature_specs, sum_over
-from latent_jax.crosscoder.model import Normalisation, Weights, initial_weights
+from latent_jax.crosscoder.model import Normalisation, initial_weights
 from latent_jax.crosscoder.recipe import make_optimiser
 from latent_jax.crosscoder.settings import TrainSettings
 from latent_jax.errors import InputError
@@ -42,15 +43,17 @@ class State(NamedTuple):
 
 
 def training_bytes(settings: TrainSettings, layers: int, width: int, mesh: Mesh) -> int:
-    """About how much memory training takes on each device."""
+    """About how much memory training takes on each device, if the code ever turns dense."""
     features = settings.features // mesh.shape[FEATURES]
     tokens = micro_batch_tokens(settings, layers, mesh)
-    # Weights, two moments and the gradient; a micro-batch and its errors; a dense tile.
-    numbers = layers * width * (8 * features + 6 * tokens)
-    return 4 * (numbers + 4 * min(_DENSE_ELEMENTS, tokens * layers * features))
+    state = 4 * 2 * layers * features * width  # E and D, their two moments and their gradient
+    micro_batch = 6 * layers * tokens * width  # With its errors
+    dense_tile = 4 * min(_DENSE_ELEMENTS, tokens * layers * features)
+    return 4 * (state + micro_batch + dense_tile)
 
 
 def require_memory(needed: int) -> None:
+    """Refuses to go on if a device has fewer than `needed` bytes."""
     if needed > devices.device_memory():
         raise InputError(
             f"the crosscoder needs {needed / 1e9:.1f} GB on a device, which has "
@@ -62,7 +65,8 @@ def micro_batch_tokens(settings: TrainSettings, layers: int, mesh: Mesh) -> int:
     """A device's tokens in each of the equal parts that a batch is cut into."""
     share = math.ceil(settings.batch_tokens / mesh.shape[DATA])
     fitting = max(1, _MICRO_BATCH_ELEMENTS * mesh.shape[FEATURES] // (layers * settings.features))
-    return math.ceil(share / math.ceil(share / min(fitting, _MICRO_BATCH_TOKENS)))
+    parts = math.ceil(share / min(fitting, _MICRO_BATCH_TOKENS))
+    return math.ceil(share / parts)
 
 
 class Stepper:
@@ -72,6 +76,7 @@ class Stepper:
         self._settings = settings
         self._normalisation = normalisation
         self._mesh = mesh
+        self._dictionary = ReluDictionary(settings.decoder)
         self._optimiser = make_optimiser(settings)
         self._layers, self._width = normalisation.mean.shape
         self._features = settings.features // mesh.shape[FEATURES]
@@ -79,7 +84,7 @@ class Stepper:
         shapes = jax.eval_shape(self._initial_state)
         self._shardings = feature_shardings(shapes, mesh)
         self.state_shapes = jax.tree.map(
-            lambda a, sharding: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=sharding),
+            lambda leaf, sharding: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding),
             shapes,
             self._shardings,
         )
@@ -122,9 +127,10 @@ class Stepper:
             add = self._adder(capacity)
             gradient, sums = add(gradient, start == 0, weights, x, mask, bits, float(alpha))
             parts.append(sums)
-        return gradient, jax.tree.map(lambda *p: np.sum(p, axis=0), *jax.device_get(parts))
+        total = jax.tree.map(lambda *terms: np.sum(terms, axis=0), *jax.device_get(parts))
+        return gradient, total
 
-    def _split(self, array: np.ndarray) -> Array:
+    def _split(self, array: Shaped[np.ndarray, "T ..."]) -> Shaped[Array, "T ..."]:
         """Every host has the whole array, and gives each of its devices that device's tokens."""
         sharding = NamedSharding(self._mesh, P(DATA))
         return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
@@ -138,7 +144,7 @@ class Stepper:
         return jax.jit(sharded, donate_argnums=donate)
 
     def _compile_adder(self, capacity: int | None) -> Callable:
-        add = functools.partial(_add_micro_batch, capacity=capacity, form=self._settings.decoder)
+        add = functools.partial(_add_micro_batch, capacity=capacity, dictionary=self._dictionary)
         inputs = _GRADIENT, P(), _WEIGHTS, _INPUTS, P(DATA), _BITS, P()
         return self._compile(add, inputs, (_GRADIENT, P()), donate=(0,))
 
@@ -179,14 +185,15 @@ def _add_micro_batch(
     bits: UInt32[Array, "L T W"],
     alpha: Float[Array, ""],
     capacity: int | None,
-    form: str,
+    dictionary: ReluDictionary,
 ) -> tuple[Weights | None, Sums]:
+    """Adds to `gradient`, or overwrites it if `first`. Without a `capacity`, the code is dense."""
     gradient = jax.tree.map(lambda old: jnp.where(first, 0, old), gradient)
     if capacity is None:
-        gradient, sums = _add_dense_tiles(gradient, weights, x, real, alpha, form)
+        gradient, sums = _add_dense_tiles(gradient, weights, x, real, alpha, dictionary)
     else:
-        code = SparseCode.encode(weights, x, bits, capacity)
-        gradient, sums = add_gradient(gradient, weights, code, x, real, alpha, form)
+        code = SparseCode.encode(dictionary, weights, x, bits, capacity)
+        gradient, sums = add_gradient(gradient, weights, code, x, real, alpha, dictionary)
     sums = sums._replace(
         penalty=lax.psum(sums.penalty, FEATURES),
         fired=lax.all_gather(sums.fired, FEATURES, axis=1, tiled=True),
@@ -200,16 +207,21 @@ def _add_dense_tiles(
     x: Float[Array, "L T d"],
     real: Bool[Array, " T"],
     alpha: Float[Array, ""],
-    form: str,
+    dictionary: ReluDictionary,
 ) -> tuple[Weights | None, Sums]:
     layers, tokens, width = x.shape
     tiles = math.ceil(tokens * weights.bias.size / _DENSE_ELEMENTS)
     padding = (0, -tokens % tiles)
-    x = jnp.pad(x, ((0, 0), padding, (0, 0))).reshape(layers, tiles, -1, width).swapaxes(0, 1)
+    x = jnp.pad(x, ((0, 0), padding, (0, 0)))
+    x = x.reshape(layers, tiles, -1, width).swapaxes(0, 1)
     real = jnp.pad(real, padding).reshape(tiles, -1)
 
-    def add(gradient: Weights | None, tile: tuple[Array, Array]) -> tuple[Weights | None, Sums]:
-        return add_gradient(gradient, weights, DenseCode.encode(weights, *tile), *tile, alpha, form)
+    def add(
+        gradient: Weights | None, tile: tuple[Float[Array, "L t d"], Bool[Array, " t"]]
+    ) -> tuple[Weights | None, Sums]:
+        inputs, mask = tile
+        code = DenseCode.encode(dictionary, weights, inputs, mask)
+        return add_gradient(gradient, weights, code, inputs, mask, alpha, dictionary)
 
     gradient, sums = lax.scan(add, gradient, (x, real))
     return gradient, jax.tree.map(lambda stacked: stacked.sum(axis=0), sums)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from latent_jax.crosscoder import top_activations
+from latent_jax.crosscoder import layer_shares, top_activations
 from latent_jax.errors import InputError
 from tests.crosscoder.reference import integer_corpus, integer_crosscoder, literal_code
 
@@ -26,6 +26,18 @@ def test_top_activations_equal_a_literal_search(offset):
     np.testing.assert_array_equal(values, expected[..., 0])
     np.testing.assert_array_equal(rows, expected[..., 1])
     assert (rows == -1).any() == (offset < 0)
+
+
+def test_layer_shares_divide_the_code_of_the_first_ten_rows():
+    rng = np.random.default_rng(0)
+    crosscoder = integer_crosscoder(rng, 3, 70, 8, -19)
+    x, documents = integer_corpus(rng, 3, 8)
+    _, rows = top_activations(crosscoder, x, documents, 12)
+    code = literal_code(crosscoder, x)
+    for feature, shares in enumerate(layer_shares(crosscoder, x, rows)):
+        first = rows[feature, :10]
+        totals = code[first[first >= 0], :, feature].sum(axis=0)
+        np.testing.assert_allclose(shares * totals.sum(), totals)
 
 
 def test_no_tokens_give_no_spans_and_a_wrong_width_is_refused():

@@ -1,5 +1,6 @@
-"""The step against dense autodiff of a literal loss, and against Adam written out."""
+"""The step against autodiff of the dictionary's loss and of a literal one, and Adam written out."""
 
+import functools
 import json
 import os
 import subprocess
@@ -10,7 +11,7 @@ import jax
 import numpy as np
 import pytest
 
-from latent_jax.crosscoder import TrainSettings, code, step
+from latent_jax.crosscoder import ReluDictionary, TrainSettings, code, model, step
 from latent_jax.crosscoder.mesh import training_mesh
 from latent_jax.crosscoder.step import Stepper
 from latent_jax.errors import InputError
@@ -23,6 +24,11 @@ ALPHA = 0.1
 reference = jax.jit(jax.value_and_grad(literal_loss), static_argnums=3)
 
 
+@functools.partial(jax.jit, static_argnums=3)
+def formula(weights, x, alpha, form):
+    return jax.value_and_grad(ReluDictionary(form).loss)(weights, x.swapaxes(0, 1), alpha)
+
+
 def make_stepper(**settings):
     settings = TrainSettings(**{"features": FEATURES, "batch_tokens": 32} | settings)
     return Stepper(settings, identity_normalisation(LAYERS, WIDTH), training_mesh(FEATURES))
@@ -31,11 +37,13 @@ def make_stepper(**settings):
 def assert_matches_autodiff(stepper, weights, x, form):
     stale = jax.tree.map(lambda zeros: zeros + np.nan, stepper.zero_gradient(weights))
     gradient, sums = stepper.accumulate(stale, weights, x, ALPHA)
-    loss, expected = reference(weights, x, ALPHA, form)
     assert sums.tokens == len(x)
-    np.testing.assert_allclose((sums.error.sum() + ALPHA * sums.penalty) / len(x), loss, rtol=1e-5)
-    for ours, theirs in zip(gradient, expected, strict=True):
-        np.testing.assert_allclose(ours / len(x), theirs, atol=1e-5 * np.abs(theirs).max())
+    mean_loss = (sums.error.sum() + ALPHA * sums.penalty) / len(x)
+    for differentiate in formula, reference:
+        loss, expected = differentiate(weights, x, ALPHA, form)
+        np.testing.assert_allclose(mean_loss, loss, rtol=1e-5)
+        for ours, theirs in zip(gradient, expected, strict=True):
+            np.testing.assert_allclose(ours / len(x), theirs, atol=1e-5 * np.abs(theirs).max())
     active = np.einsum("tld,lcd->tlc", x, weights.encoder) + weights.bias > 0
     np.testing.assert_array_equal(sums.fired, active.sum(axis=0))
 
@@ -64,6 +72,16 @@ def test_loss_and_gradient_equal_dense_autodiff_at_any_activity(form, monkeypatc
             skewed = weights._replace(bias=weights.bias.at[:, -1].set(9))
             assert_matches_autodiff(stepper, skewed, x, form)
     assert capacities == ({192, 600, None} if form == "target" else {600, None})
+
+
+@pytest.mark.parametrize("form", ["target", "source"])
+def test_encoding_and_decoding_leave_the_error_of_the_literal_loss(form):
+    rng = np.random.default_rng(0)
+    weights = random_weights(rng, LAYERS, FEATURES, WIDTH, -1)
+    x = rng.normal(size=(LAYERS, 20, WIDTH)).astype(np.float32)
+    decoded = model.decode(weights.decoder, model.encode(weights, x), form)
+    expected = literal_loss(weights, x.swapaxes(0, 1), 0.0, form)
+    np.testing.assert_allclose(np.square(x - decoded).sum() / 20, expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("count", "limit"), [(1, 1), (1000, 7), (70_000, 2**25)])

@@ -1,0 +1,73 @@
+"""The dictionary of the soundness paper: its code, its reconstruction and its loss, as formulas.
+
+Everything here is dense and differentiable. Training takes the same gradient faster, in `loss.py`.
+Inputs are normalised, with the axes L for layers, T for tokens, C for features and d for width.
+"""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+exact_einsum = functools.partial(jnp.einsum, precision="highest")
+"""Accelerators round float32 operands unless told not to."""
+
+
+class Weights(NamedTuple):
+    """E, b and D. A feature's column is stored as a row, so that it can be fetched in one piece."""
+
+    encoder: Float[Array, "L C d"]
+    bias: Float[Array, "L C"]
+    decoder: Float[Array, "L C d"]
+
+
+@dataclasses.dataclass(frozen=True)
+class ReluDictionary:
+    """ReLU features under an L1 penalty (Appendix B). It holds no weights.
+
+    Attributes:
+        form: Whose columns rebuild a layer: its own (`target`), or those of the layer where the
+            feature fired (`source`).
+
+    >>> weights = Weights(jnp.eye(2)[None], jnp.zeros((1, 2)), jnp.eye(2)[None])
+    >>> x = jnp.array([[[3.0, -2.0]]])
+    >>> ReluDictionary().encode(weights, x).tolist()
+    [[[3.0, 0.0]]]
+    >>> float(ReluDictionary().loss(weights, x, alpha=0.5))  # (-2)² + 0.5 · 3
+    5.5
+    """
+
+    form: str = "target"
+
+    def activation(self, pre_activation: Float[ArrayLike, "..."]) -> Float[Array, "..."]:
+        return jax.nn.relu(pre_activation)
+
+    def encode(self, weights: Weights, x: Float[Array, "*L T d"]) -> Float[Array, "*L T C"]:
+        """h^l = ReLU(x^l E^l + b^l), for all layers or for one."""
+        product = exact_einsum("...td,...cd->...tc", x, weights.encoder)
+        return self.activation(product + weights.bias[..., None, :])
+
+    def decode(
+        self, decoder: Float[Array, "L C d"], code: Float[Array, "L T C"]
+    ) -> Float[Array, "L T d"]:
+        """`target`: x̂^l = (Σ_{l' ≤ l} h^l') D^l. `source`: x̂^l = Σ_{l' ≤ l} h^l' D^l'."""
+        if self.form == "target":
+            return exact_einsum("ltc,lcd->ltd", code.cumsum(axis=0), decoder)
+        return exact_einsum("ltc,lcd->ltd", code, decoder).cumsum(axis=0)
+
+    def cost(self, decoder: Float[Array, "L C d"]) -> Float[Array, "L C"]:
+        """The penalty on a unit of h^l_c: Σ ‖D‖₁, over the columns that decode it."""
+        norms = jnp.abs(decoder).sum(axis=-1)
+        if self.form == "target":
+            return jax.lax.cumsum(norms, reverse=True)
+        return norms
+
+    def loss(self, weights: Weights, x: Float[Array, "L T d"], alpha: float) -> Float[Array, ""]:
+        """Eq. 6, averaged over tokens: Σ_l ‖x^l − x̂^l‖² + α Σ_l Σ_c h^l_c cost^l_c."""
+        code = self.encode(weights, x)
+        error = jnp.square(x - self.decode(weights.decoder, code)).sum(axis=(0, 2))
+        penalty = exact_einsum("ltc,lc->t", code, self.cost(weights.decoder))
+        return (error + alpha * penalty).mean()
