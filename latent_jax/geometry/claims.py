@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from typing import Literal, TypeVar
 
 import numpy as np
+from jaxtyping import Bool
 
-from latent_jax.geometry.contraction import Contraction, TransverseFlow
+from latent_jax.geometry.contraction import Contraction
 from latent_jax.geometry.curvature import Curvature
 from latent_jax.geometry.depth import EDGE_BLOCKS, CriticalDepth
 from latent_jax.geometry.phases import Bimodality
@@ -28,6 +29,8 @@ MIN_ENTROPY_FALL = 0.05
 MIN_STEPS = 3
 MAX_Q = 0.999  # A block that changes nothing has q = 1 only up to rounding.
 
+_TOO_FEW = "Too few layers away from the edges were measured."
+
 
 @dataclasses.dataclass(frozen=True)
 class Claim:
@@ -43,7 +46,9 @@ class Claim:
 def jump(depth: CriticalDepth | None, bootstrap: Bootstrap | None = None) -> Claim:
     """Mean Ω jumps up at one depth (§9.1)."""
     claim = functools.partial(Claim, "jump in Ω", "largest step away from the edges")
-    step = depth.interior if depth and depth.edge else depth
+    step = depth
+    if depth is not None and depth.edge:
+        step = depth.interior
     if step is None:
         return claim("inconclusive", None, "No step lies away from the edges.")
     found = (
@@ -95,14 +100,14 @@ def rank_collapse(ordinary: Sequence[float | None], every: Sequence[float | None
     ranks = _interior(ordinary)
     if len(ranks) < 4:
         return claim("inconclusive", None, _TOO_FEW)
-    ratio = float(
-        min(np.median(ranks[i:]) / np.median(ranks[:i]) for i in range(2, len(ranks) - 1))
-    )
+    splits = range(2, len(ranks) - 1)
+    ratio = float(min(np.median(ranks[split:]) / np.median(ranks[:split]) for split in splits))
     sentence = (
         f"Without sinks, later layers keep {ratio:.0%} of the earlier effective rank, at the "
         "worst split."
     )
-    if ratio > COLLAPSE_RATIO and (layer := sink_collapse(ordinary, every)) is not None:
+    layer = sink_collapse(ordinary, every) if ratio > COLLAPSE_RATIO else None
+    if layer is not None:
         sentence += (
             f" The collapse over all tokens, to {every[layer]:.1f}, is an artefact of sinks: "
             f"without them that layer has {ordinary[layer]:.1f}."
@@ -113,9 +118,10 @@ def rank_collapse(ordinary: Sequence[float | None], every: Sequence[float | None
 
 def sink_collapse(ordinary: Sequence[float | None], every: Sequence[float | None]) -> int | None:
     """The layer at which sinks lower the effective rank most, if they halve it at any."""
-    ratios = [
-        (a / b, layer) for layer, (a, b) in enumerate(zip(every, ordinary, strict=True)) if a and b
-    ]
+    ratios = []
+    for layer, (with_sinks, without) in enumerate(zip(every, ordinary, strict=True)):
+        if with_sinks and without:
+            ratios.append((with_sinks / without, layer))
     ratio, layer = min(ratios, default=(1, 0))
     return layer if ratio <= COLLAPSE_RATIO else None
 
@@ -129,7 +135,7 @@ def cooling(result: Cooling) -> Claim:
         f"({entropy.low:+.2f} to {entropy.high:+.2f}) and the energy scale by {scale.value:+.2f} "
         f"({scale.low:+.2f} to {scale.high:+.2f})."
     )
-    cools = scale.low > 0 > entropy.high and entropy.value <= -MIN_ENTROPY_FALL
+    cools = scale.low > 0 and entropy.high < 0 and entropy.value <= -MIN_ENTROPY_FALL
     verdict = _verdict(cools, scale.high < 0 or entropy.low > -MIN_ENTROPY_FALL)
     return Claim("cooling", "change in relative entropy", verdict, entropy.value, sentence)
 
@@ -138,11 +144,8 @@ def contraction(result: Contraction) -> Claim:
     """Over three steps or more, a linear map with a small leak has q < 1 (Hypothesis 1)."""
     linear = (result.held_out_fit >= 0.5) & (result.leak_share <= 0.1)
 
-    def run(flow: TransverseFlow) -> int:
-        return _longest_run(linear & (flow.q < MAX_Q))
-
-    raw = run(result.raw)
-    normalised = run(result.normalised)
+    raw = _longest_run(linear & (result.raw.q < MAX_Q))
+    normalised = _longest_run(linear & (result.normalised.q < MAX_Q))
     q = float(np.median(result.raw.q))
     sentence = (
         f"The median q is {q:.2f}, or {np.median(result.normalised.q):.2f} with the stream's "
@@ -169,21 +172,24 @@ def negative_curvature(layers: Sequence[Curvature | None]) -> Claim:
         f"{negative}."
     )
     # Plain clusters lower δ too, so a low δ is needed but is not enough.
-    verdict = _verdict(min(thin, negative) > len(deep) / 2, thin <= len(deep) / 4 and ratio > 0.9)
-    return claim(verdict, ratio, sentence)
-
-
-_TOO_FEW = "Too few layers away from the edges were measured."
+    shown = min(thin, negative) > len(deep) / 2
+    ruled_out = thin <= len(deep) / 4 and ratio > 0.9
+    return claim(_verdict(shown, ruled_out), ratio, sentence)
 
 
 def _verdict(shown: bool, ruled_out: bool) -> Verdict:
-    return "supported" if shown else "not supported" if ruled_out else "inconclusive"
+    if shown:
+        return "supported"
+    if ruled_out:
+        return "not supported"
+    return "inconclusive"
 
 
 def _interior(layers: Sequence[T | None]) -> list[T]:
     """Without layer 0 and the outputs of the first two and the last three blocks."""
-    return [x for x in layers[EDGE_BLOCKS : len(layers) - EDGE_BLOCKS] if x is not None]
+    inner = layers[EDGE_BLOCKS : len(layers) - EDGE_BLOCKS]
+    return [layer for layer in inner if layer is not None]
 
 
-def _longest_run(flags: np.ndarray) -> int:
+def _longest_run(flags: Bool[np.ndarray, "steps"]) -> int:
     return max((len(list(run)) for flag, run in itertools.groupby(flags) if flag), default=0)

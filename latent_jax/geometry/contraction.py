@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import ArrayLike, Bool, Float, Int
@@ -20,6 +21,8 @@ from latent_jax.geometry.samples import (
 TOKENS_PER_DIMENSION = 16
 
 _POOLED_TOKENS = 8192
+
+_PerStep: TypeAlias = Any  # A float for one step, or an array [steps] for all of them.
 
 
 def contraction_bound(
@@ -103,47 +106,91 @@ def transverse_contraction(
         raise UndefinedResult(f"contraction needs a width over k = {k}, not {d}")
     dimensions = min(dimensions, d, n // TOKENS_PER_DIMENSION)
     test = held_out(documents, n, seed)
-    rng = np.random.default_rng(seed)
     variances = np.array([total_variance(x) for x in layers])
-    rows = rng.permutation(np.flatnonzero(~test))[: max(_POOLED_TOKENS // len(layers), dimensions)]
-    pooled = [centred(x[rows]) / float(v) ** 0.5 for x, v in zip(layers, variances, strict=True)]
+
+    training = np.random.default_rng(seed).permutation(np.flatnonzero(~test))
+    rows = training[: max(_POOLED_TOKENS // len(layers), dimensions)]
+    pooled = [
+        centred(x[rows]) / float(variance) ** 0.5
+        for x, variance in zip(layers, variances, strict=True)
+    ]
     axes = principal_axes(np.concatenate(pooled), dimensions)
-    z = [(centred(x) @ axes).astype(np.float64) for x in layers]
+    projected = [(centred(x) @ axes).astype(np.float64) for x in layers]
 
-    steps = [_step(before, after, test, k) for before, after in itertools.pairwise(z)]
-    *gains, noise, noise_trace, fit, leak_share = np.transpose(steps)
-    trace = np.array([total_variance(x[:, k:]) for x in z])
-
-    def flow(unit: Float[np.ndarray, "layers"]) -> TransverseFlow:
-        q, q_held_out, q_typical, leak = gains * np.sqrt(unit[:-1] / unit[1:])
-        measured = trace / unit
-        sigma = noise / unit[1:]
-        step_bound = q**2 * measured[:-1] + noise_trace / unit[1:]
-        bound = None
-        if q.max() < 1:
-            bound = contraction_bound(q.max(), measured[0], sigma.max(), dimensions - k, len(z))
-        return TransverseFlow(q, q_held_out, q_typical, leak, sigma, measured, step_bound, bound)
-
-    captured = np.array([total_variance(x) for x in z]) / variances
+    fits = [_fit_step(before, after, test, k) for before, after in itertools.pairwise(projected)]
+    steps = _Steps(*np.transpose(fits))
+    trace = np.array([total_variance(x[:, k:]) for x in projected])
     return Contraction(
-        k, dimensions, captured, fit, leak_share, flow(np.ones(len(z))), flow(variances)
+        k=k,
+        dimensions=dimensions,
+        captured=np.array([total_variance(x) for x in projected]) / variances,
+        held_out_fit=steps.held_out_fit,
+        leak_share=steps.leak_share,
+        raw=_flow(steps, trace, np.ones(len(layers)), dimensions - k),
+        normalised=_flow(steps, trace, variances, dimensions - k),
     )
 
 
-def _step(x: Sample, y: Sample, test: Bool[np.ndarray, "n"], k: int) -> list[float]:
-    whole, trained, tested = (_regress(x[rows], y[rows]) for rows in (slice(None), ~test, test))
+class _Steps(NamedTuple):
+    """What is fitted for one step, or for each, in the model's units. `noise_trace` is Tr Σ⊥."""
+
+    q: _PerStep
+    q_held_out: _PerStep
+    q_typical: _PerStep
+    leak: _PerStep
+    noise: _PerStep
+    noise_trace: _PerStep
+    held_out_fit: _PerStep
+    leak_share: _PerStep
+
+
+def _fit_step(x: Sample, y: Sample, test: Bool[np.ndarray, "n"], k: int) -> _Steps:
+    """Eq. 16, from layer x to layer y. Their first k coordinates are the parallel block."""
+    whole = _regress(x, y)
+    trained = _regress(x[~test], y[~test])
+    tested = _regress(x[test], y[test])
+    transverse = whole[k:, k:]
+    leak = whole[k:, :k]
     left, _, right = np.linalg.svd(trained[k:, k:])
-    noise = np.atleast_2d(np.cov((y - x @ whole.T)[:, k:], rowvar=False))
-    return [
-        float(np.linalg.norm(whole[k:, k:], 2)),
-        abs(left[:, 0] @ tested[k:, k:] @ right[0]),
-        (total_variance(x[:, k:] @ whole[k:, k:].T) / total_variance(x[:, k:])) ** 0.5,
-        float(np.linalg.norm(whole[k:, :k], 2)),
-        np.linalg.eigvalsh(noise)[-1],
-        float(noise.trace()),
-        1 - np.square(y[test] - x[test] @ trained.T).sum() / np.square(y[test]).sum(),
-        total_variance(x[:, :k] @ whole[k:, :k].T) / total_variance(y[:, k:]),
-    ]
+    residuals = y - x @ whole.T
+    noise = np.atleast_2d(np.cov(residuals[:, k:], rowvar=False))
+    held_out_error = np.square(y[test] - x[test] @ trained.T).sum()
+    return _Steps(
+        q=np.linalg.norm(transverse, 2),
+        q_held_out=abs(left[:, 0] @ tested[k:, k:] @ right[0]),
+        q_typical=(total_variance(x[:, k:] @ transverse.T) / total_variance(x[:, k:])) ** 0.5,
+        leak=np.linalg.norm(leak, 2),
+        noise=np.linalg.eigvalsh(noise)[-1],
+        noise_trace=noise.trace(),
+        held_out_fit=1 - held_out_error / np.square(y[test]).sum(),
+        leak_share=total_variance(x[:, :k] @ leak.T) / total_variance(y[:, k:]),
+    )
+
+
+def _flow(
+    steps: _Steps,
+    trace: Float[np.ndarray, "layers"],
+    unit: Float[np.ndarray, "layers"],
+    transverse_dimensions: int,
+) -> TransverseFlow:
+    """The steps and Tr C⊥, with each layer's variance measured in its own `unit`."""
+    gain = np.sqrt(unit[:-1] / unit[1:])
+    q = steps.q * gain
+    noise = steps.noise / unit[1:]
+    trace = trace / unit
+    bound = None
+    if q.max() < 1:
+        bound = contraction_bound(q.max(), trace[0], noise.max(), transverse_dimensions, len(trace))
+    return TransverseFlow(
+        q=q,
+        q_held_out=steps.q_held_out * gain,
+        q_typical=steps.q_typical * gain,
+        leak=steps.leak * gain,
+        noise=noise,
+        trace=trace,
+        step_bound=q**2 * trace[:-1] + steps.noise_trace / unit[1:],
+        bound=bound,
+    )
 
 
 def _regress(x: Sample, y: Sample) -> Float[np.ndarray, "r r"]:

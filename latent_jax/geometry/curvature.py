@@ -41,7 +41,8 @@ def ollivier_ricci(distances: Distances, neighbours: int = 8) -> Float[np.ndarra
         if not d[x, y] > 0:
             raise UndefinedResult("Ollivier–Ricci curvature is undefined where neighbours coincide")
         cost = d[np.ix_(balls[x], balls[y])]
-        return 1 - cost[scipy.optimize.linear_sum_assignment(cost)].mean() / d[x, y]
+        transport = cost[scipy.optimize.linear_sum_assignment(cost)].mean()
+        return 1 - transport / d[x, y]
 
     return np.array([curvature(x, y) for x, y in enumerate(balls[:, -1])])
 
@@ -101,34 +102,43 @@ def cloud_curvature(
         draws: Of the null. By default 16, or 3 with a head.
         seed: For the choice of tokens and the null.
     """
-    draws = (16 if head is None else 3) if draws is None else draws
+    if draws is None:
+        draws = 16 if head is None else 3
     if not MIN_POINTS <= points <= MAX_POINTS or draws < 2 or dimensions < 2:
         raise InputError(
             f"curvature needs {MIN_POINTS} to {MAX_POINTS} points, two draws and two dimensions"
         )
-    x = checked(h, "curvature", max(points, 64))
-    rng = np.random.default_rng(seed)
-    x = distinct(x)
-    if len(x) < max(points, 64):
-        raise UndefinedResult(f"curvature needs {max(points, 64)} distinct tokens, not {len(x)}")
+    fewest = max(points, 64)
+    x = distinct(checked(h, "curvature", fewest))
+    if len(x) < fewest:
+        raise UndefinedResult(f"curvature needs {fewest} distinct tokens, not {len(x)}")
     axes = principal_axes(x, min(dimensions, len(x) // 32))
     scores = centred(x) @ axes
     mean = x.mean(0)
 
     def measure(cloud: Float[np.ndarray, "points k"]) -> tuple[float, float]:
+        """δ and the mean κ."""
         if head is None:
             d = scipy.spatial.distance.cdist(cloud, cloud)
         else:
             d = fisher_distances(head, mean + cloud @ axes.T)
         return gromov_delta(d, seed=seed), float(ollivier_ricci(d).mean())
 
-    own = measure(rng.choice(scores, points, replace=False))
+    rng = np.random.default_rng(seed)
+    delta, ricci = measure(rng.choice(scores, points, replace=False))
     gaussians = rng.standard_normal((draws, points, axes.shape[1])) * scores.std(0)
     nulls = np.array([measure(cloud) for cloud in gaussians])
-    centre = nulls.mean(0).tolist()
-    error = nulls.std(0, ddof=1) * (1 + 1 / draws) ** 0.5
-    delta, ricci = (Estimate.of(own[i] - centre[i], error[i], draws - 1) for i in range(2))
-    metric = "euclidean" if head is None else "fisher"
+    null_delta, null_ricci = nulls.mean(0).tolist()
+    # The error of one more draw's distance from the mean of these.
+    delta_error, ricci_error = nulls.std(0, ddof=1) * (1 + 1 / draws) ** 0.5
     return Curvature(
-        metric, own[0], centre[0], delta, own[1], centre[1], ricci, points, axes.shape[1]
+        metric="euclidean" if head is None else "fisher",
+        delta=delta,
+        null_delta=null_delta,
+        delta_excess=Estimate.of(delta - null_delta, delta_error, draws - 1),
+        ricci=ricci,
+        null_ricci=null_ricci,
+        ricci_excess=Estimate.of(ricci - null_ricci, ricci_error, draws - 1),
+        points=points,
+        dimensions=axes.shape[1],
     )

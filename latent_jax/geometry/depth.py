@@ -3,7 +3,7 @@
 import dataclasses
 
 import numpy as np
-from jaxtyping import ArrayLike, Float
+from jaxtyping import ArrayLike, Float, Int
 from scipy import special
 
 from latent_jax.errors import InputError, UndefinedResult
@@ -61,15 +61,20 @@ def critical_depth(profile: Float[ArrayLike, "blocks"]) -> CriticalDepth:
     blocks = np.arange(1, len(m))
     interior = blocks[np.minimum(blocks, len(m) - blocks) > EDGE_BLOCKS]
 
-    def largest(candidates: np.ndarray) -> CriticalDepth:
-        block = int(candidates[np.argmax(np.abs(m[candidates] - m[candidates - 1]))])
+    def largest(candidates: Int[np.ndarray, "candidates"]) -> CriticalDepth:
+        sizes = np.abs(m[candidates] - m[candidates - 1])
+        block = int(candidates[sizes.argmax()])
         gamma = block / len(m)
         step = float(m[block] - m[block - 1])
         if block not in interior:
             inner = largest(interior) if interior.size else None
-            return CriticalDepth(gamma, block, step, True, None, False, inner)
+            return CriticalDepth(
+                gamma, block, step, edge=True, p_value=None, significant=False, interior=inner
+            )
         p_value = min(1.0, len(interior) * _step_p_value(m, block))  # Bonferroni, for the search.
-        return CriticalDepth(gamma, block, step, False, p_value, p_value < SIGNIFICANCE)
+        return CriticalDepth(
+            gamma, block, step, edge=False, p_value=p_value, significant=p_value < SIGNIFICANCE
+        )
 
     return largest(blocks)
 
@@ -90,6 +95,7 @@ def _step_p_value(m: Float[np.ndarray, "blocks"], block: int) -> float:
         return 1.0
 
     def fit(phi: float) -> tuple[float, float]:
+        """The noise, and the shift's t, at this persistence."""
         design = np.column_stack([shift[1:] - phi * shift[:-1], trend])
         solve = np.linalg.pinv(design)
         innovations = y[1:] - phi * y[:-1]

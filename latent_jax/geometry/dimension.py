@@ -35,7 +35,8 @@ def two_nn(h: Float[ArrayLike, "n d"]) -> IntrinsicDimension:
     if n < MIN_TOKENS:
         raise UndefinedResult(f"TwoNN needs {MIN_TOKENS} distinct tokens or more, not {n}")
     first, second = _neighbour_distances(x)
-    log_ratios = np.sort(np.abs(np.log(second / first, dtype=np.float64)))[: int(0.9 * n)]
+    log_ratios = np.abs(np.log(second / first, dtype=np.float64))
+    log_ratios = np.sort(log_ratios)[: int(0.9 * n)]
     if np.median(log_ratios) < 1e-6:
         raise UndefinedResult("TwoNN is undefined when neighbours are equally far, as on a lattice")
     log_survival = np.log1p(-np.arange(1, len(log_ratios) + 1) / n)
@@ -51,7 +52,7 @@ def _neighbour_distances(x: Sample) -> list[Float[np.ndarray, "n"]]:
     closeness = y @ y.T
     closeness -= norms**2 / 2
     rows = np.arange(len(x))
-    neighbours = np.arange(len(x))
+    neighbours = rows  # Each token is first ruled out as its own neighbour.
     distances = []
     for _ in range(2):
         closeness[rows, neighbours] = -np.inf

@@ -33,7 +33,9 @@ def fisher_product(
     logits, push = jax.linearize(head, h)
     p = jax.nn.softmax(logits)
     change = push(v)
-    return jax.linear_transpose(push, h)(p * (change - (p * change).sum(-1, keepdims=True)))[0]
+    score = change - (p * change).sum(-1, keepdims=True)
+    (product,) = jax.linear_transpose(push, h)(p * score)
+    return product
 
 
 def fisher_restricted(
@@ -47,7 +49,9 @@ def fisher_restricted(
     return jnp.einsum("iv,jv->ij", p * scores, scores, precision="highest")
 
 
-def fisher_trace(head: Head, h: Float[Array, "... d"], key: Array, probes: int = 8) -> Array:
+def fisher_trace(
+    head: Head, h: Float[Array, "... d"], key: Array, probes: int = 8
+) -> Float[Array, "..."]:
     """An unbiased estimate of Tr g(h): the mean of ‖Jᵀ z‖², for z with covariance diag p - p pᵀ."""
     logits, pull = jax.vjp(head, h)
     p = jax.nn.softmax(logits)
@@ -120,6 +124,7 @@ def fisher_summary(
 @jax.jit
 def _measure(
     head: Head, h: Float[Array, "n d"], axes: Float[Array, "d k"], seed: int
-) -> tuple[Array, Array]:
+) -> tuple[Float[Array, "n"], Float[Array, "k k"]]:
+    """Tr g at each token, and the mean of g on the axes."""
     metrics = jax.vmap(lambda token: fisher_restricted(head, token, axes))(h)
     return fisher_trace(head, h, jax.random.key(seed), probes=4), metrics.mean(0)

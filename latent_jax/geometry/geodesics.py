@@ -22,18 +22,31 @@ MAX_DIMENSIONS = 8
 
 def christoffel(metric: Metric, x: Float[Array, "k"]) -> Float[Array, "k k k"]:
     """Γⁱⱼₖ = ½ gⁱˡ (∂ⱼ gₗₖ + ∂ₖ gₗⱼ - ∂ₗ gⱼₖ)."""
-    dg, g = jax.jacfwd(lambda y: (metric(y),) * 2, has_aux=True)(x)  # dg[a, b, c] = ∂_c g_ab
+    g, dg = _value_and_jacobian(metric, x)  # dg[a, b, c] = ∂_c g_ab
     lowered = dg.transpose(0, 2, 1) + dg - dg.transpose(2, 0, 1)
     return jnp.einsum("il,ljk->ijk", jnp.linalg.inv(g), lowered, precision="highest") / 2
 
 
 def scalar_curvature(metric: Metric, x: Float[Array, "k"]) -> Float[Array, ""]:
     """R = gʲᵏ (∂ᵢ Γⁱⱼₖ - ∂ₖ Γⁱᵢⱼ + Γⁱᵢₗ Γˡⱼₖ - Γⁱₖₗ Γˡᵢⱼ). A unit 2-sphere has R = 2."""
-    dgamma, gamma = jax.jacfwd(lambda y: (christoffel(metric, y),) * 2, has_aux=True)(x)
+    gamma, dgamma = _value_and_jacobian(functools.partial(christoffel, metric), x)
     einsum = functools.partial(jnp.einsum, precision="highest")
     ricci = einsum("ijki->jk", dgamma) - einsum("iijk->jk", dgamma)
     ricci += einsum("iil,ljk->jk", gamma, gamma) - einsum("ikl,lij->jk", gamma, gamma)
     return (jnp.linalg.inv(metric(x)) * ricci).sum()
+
+
+def _value_and_jacobian(
+    function: Callable[[Float[Array, "k"]], Float[Array, "*shape"]], x: Float[Array, "k"]
+) -> tuple[Float[Array, "*shape"], Float[Array, "*shape k"]]:
+    """Both from one evaluation."""
+
+    def twice(y: Float[Array, "k"]) -> tuple[Float[Array, "*shape"], Float[Array, "*shape"]]:
+        value = function(y)
+        return value, value
+
+    jacobian, value = jax.jacfwd(twice, has_aux=True)(x)
+    return value, jacobian
 
 
 def geodesic(
@@ -55,18 +68,20 @@ def geodesic(
             acceleration -= jnp.linalg.solve(metric(y), jax.grad(potential)(y))
         return jnp.stack([v, acceleration])
 
-    def step(state: Array, _: None) -> tuple[Array, Array]:
-        def stage(previous: Array, reach: Array) -> tuple[Array, Array]:
+    def step(state: Float[Array, "2 k"], _no_input: None) -> tuple[Array, Array]:
+        def stage(previous: Float[Array, "2 k"], reach: Float[Array, ""]) -> tuple[Array, Array]:
             slope = rate(state + reach * previous / steps)
             return slope, slope
 
         # As a loop, the four stages compile the metric once.
-        k = jax.lax.scan(stage, jnp.zeros_like(state), jnp.array([0, 0.5, 0.5, 1], state.dtype))[1]
+        reaches = jnp.array([0, 0.5, 0.5, 1], state.dtype)
+        _, k = jax.lax.scan(stage, jnp.zeros_like(state), reaches)
         state += (k[0] + 2 * k[1] + 2 * k[2] + k[3]) / (6 * steps)
         return state, state
 
     start = jnp.stack([x, velocity])
-    states = jnp.concatenate([start[None], jax.lax.scan(step, start, length=steps)[1]])
+    _, later = jax.lax.scan(step, start, length=steps)
+    states = jnp.concatenate([start[None], later])
     return states[:, 0], states[:, 1]
 
 
@@ -113,8 +128,12 @@ def fisher_geodesic(
     scores = centred(x) @ axes
     token = int(np.square(scores).sum(1).argmin())
     plane = Partial(_plane_metric, as_argument(head), x[token], axes * scores.std(0))
-    results = _explore(plane, potential and as_argument(potential), dimensions, length, steps)
-    g, gamma, curvature, path, velocity, drift = (np.asarray(r, np.float64) for r in results)
+    if potential is not None:
+        potential = as_argument(potential)
+    results = _explore(plane, potential, dimensions, length, steps)
+    g, gamma, curvature, path, velocity, drift = (
+        np.asarray(result, np.float64) for result in results
+    )
     if not np.isfinite(g).all():
         raise InputError("the head gives a Fisher metric that is not finite")
     if np.linalg.eigvalsh(g)[0] < 1e-5 * max(g.trace(), 1e-3):
@@ -125,7 +144,9 @@ def fisher_geodesic(
     return FisherGeodesic(token, g, gamma, float(curvature), path, deviation, float(drift))
 
 
-def _plane_metric(head: Head, origin: Array, axes: Array, x: Array) -> Array:
+def _plane_metric(
+    head: Head, origin: Float[Array, "d"], axes: Float[Array, "d k"], x: Float[Array, "k"]
+) -> Float[Array, "k k"]:
     return fisher_restricted(head, origin + (axes * x).sum(1), axes)
 
 
@@ -133,6 +154,7 @@ def _plane_metric(head: Head, origin: Array, axes: Array, x: Array) -> Array:
 def _explore(
     metric: Metric, potential: Potential | None, dimensions: int, length: float, steps: int
 ) -> tuple[Array, ...]:
+    """g, Γ and R at the origin; the path from it, its first velocity and its drift of energy."""
     origin = jnp.zeros(dimensions)
     g = metric(origin)
     velocity = origin.at[0].set(length / jnp.sqrt(g[0, 0]))
@@ -141,4 +163,5 @@ def _explore(
     if potential is not None:
         twice_energy += 2 * (potential(path[-1]) - potential(origin))
     curvature = scalar_curvature(metric, origin)
-    return g, christoffel(metric, origin), curvature, path, velocity, twice_energy / length**2 - 1
+    drift = twice_energy / length**2 - 1
+    return g, christoffel(metric, origin), curvature, path, velocity, drift

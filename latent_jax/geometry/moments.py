@@ -30,14 +30,17 @@ class Moments:
         """The moments of the rows of `h`, or of those that `keep` marks."""
         h = jnp.asarray(h, jnp.float32)
         keep = np.ones(len(h), bool) if keep is None else keep
-        return cls(int(keep.sum()), *_centred(h, keep))
+        mean, scatter = _centred(h, keep)
+        return cls(int(keep.sum()), mean, scatter)
 
     def __add__(self, other: "Moments") -> "Moments":
         """The moments of the union of two sets."""
         count = self.count + other.count
         share = other.count / max(count, 1)
-        pairs = (self.mean, self.scatter), (other.mean, other.scatter)
-        return Moments(count, *_merged(*pairs, share, self.count * share))
+        mean, scatter = _merged(
+            self.mean, self.scatter, other.mean, other.scatter, share, self.count * share
+        )
+        return Moments(count, mean, scatter)
 
     def covariance(self) -> Float[Array, "d d"]:
         """The unbiased sample covariance (§8.2)."""
@@ -47,11 +50,14 @@ class Moments:
 
 
 @jax.jit
-def _centred(h: Float[Array, "t d"], keep: Bool[Array, "t"]) -> tuple[Array, Array]:
+def _centred(
+    h: Float[Array, "t d"], keep: Bool[Array, "t"]
+) -> tuple[Float[Array, "d"], Float[Array, "d d"]]:
     # Measured from one of the rows, a constant layer has a scatter of exactly zero.
     origin = h[jnp.argmax(keep)]
     offset = jnp.where(keep[:, None], h - origin, 0).sum(0) / jnp.maximum(keep.sum(), 1)
-    return origin + offset, _gram(jnp.where(keep[:, None], h - origin - offset, 0))
+    mean = origin + offset
+    return mean, _gram(jnp.where(keep[:, None], h - origin - offset, 0))
 
 
 def _gram(x: Float[Array, "t d"]) -> Float[Array, "d d"]:
@@ -69,8 +75,15 @@ def _gram(x: Float[Array, "t d"]) -> Float[Array, "d d"]:
 
 @jax.jit
 def _merged(
-    a: tuple[Array, Array], b: tuple[Array, Array], share: float, weight: float
-) -> tuple[Array, Array]:
-    shift = b[0] - a[0]
-    mean = (1 - share) * a[0] + share * b[0]
-    return jnp.where(shift == 0, a[0], mean), a[1] + b[1] + weight * jnp.outer(shift, shift)
+    mean: Float[Array, "d"],
+    scatter: Float[Array, "d d"],
+    other_mean: Float[Array, "d"],
+    other_scatter: Float[Array, "d d"],
+    share: float,
+    weight: float,
+) -> tuple[Float[Array, "d"], Float[Array, "d d"]]:
+    """For sets of n and m tokens, `share` is m / (n + m) and `weight` is n m / (n + m)."""
+    shift = other_mean - mean
+    blended = (1 - share) * mean + share * other_mean
+    merged_mean = jnp.where(shift == 0, mean, blended)  # A constant layer stays exactly constant.
+    return merged_mean, scatter + other_scatter + weight * jnp.outer(shift, shift)

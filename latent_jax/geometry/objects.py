@@ -6,6 +6,7 @@ depth intervals, and held-out tokens give the scores.
 """
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import ArrayLike, Bool, Float, Int
@@ -100,68 +101,104 @@ def transient_class_objects(
     if layers[0].shape[1] <= k:
         raise UndefinedResult(f"objects need a width over k = {k}, not {layers[0].shape[1]}")
     test = held_out(documents, len(layers[0]), seed)
-    frames = [(x.mean(0), total_variance(x) ** 0.5) for x in layers]
+    means = [x.mean(0) for x in layers]
+    spreads = [total_variance(x) ** 0.5 for x in layers]
 
     def scaled(layer: int, x: Sample) -> Sample:
-        return (x - frames[layer][0]) / frames[layer][1]
-
-    def classify(stream: list[Sample]) -> Int[np.ndarray, "origins layers n"]:
-        units = (scaled(*pair) for pair in enumerate(stream))
-        return np.stack([[nearest(x, centres) for centres in prototypes] for x in units], axis=1)
+        return (x - means[layer]) / spreads[layer]
 
     prototypes = [
-        find_clusters(scaled(*pair), test, max_clusters, seed).centres for pair in enumerate(layers)
+        find_clusters(scaled(layer, x), test, max_clusters, seed).centres
+        for layer, x in enumerate(layers)
     ]
+
+    def classify(stream: list[Sample]) -> Int[np.ndarray, "origins layers n"]:
+        """Each token's class at each layer, by the prototypes of each layer of origin."""
+        units = (scaled(layer, x) for layer, x in enumerate(stream))
+        return np.stack([[nearest(x, centres) for centres in prototypes] for x in units], axis=1)
+
     labels = classify(layers)
     unchanged = None
     if perturbed is not None:
         unchanged = labels == classify(perturbed_layers)
 
-    objects = []
-    for origin, cluster, span in _candidates(labels, test, delta):
+    def score(candidate: _Candidate) -> ClassObject:
+        origin, cluster, span, _ = candidate
         inside = labels[origin] == cluster
         rows = inside[origin]
         stays = inside[span].all(0)
         paths = np.stack([scaled(layer, layers[layer][rows]) for layer in span])
-        reach = np.linalg.norm(paths[:, test[rows]] - prototypes[origin][cluster], axis=-1).max(0)
+        offsets = paths[:, test[rows]] - prototypes[origin][cluster]
+        reach = np.linalg.norm(offsets, axis=-1).max(0)
         contraction, contracts = _contraction(paths, test[rows], k)
         invariance = float(stays[rows & test].mean())
         stability = None
-        holds: bool | None = contracts and invariance >= 1 - delta
         if unchanged is not None:
             stability = float(unchanged[origin, span].all(0)[rows & test].mean())
-        if holds:
-            holds = None if stability is None else stability >= 1 - delta
-        scores = invariance, contraction, stability, float(np.quantile(reach, 1 - delta))
-        members = np.flatnonzero(stays)
-        objects.append(ClassObject(span[0], span[-1], *scores, holds, len(reach), members))
+        return ClassObject(
+            first=span[0],
+            last=span[-1],
+            invariance=invariance,
+            contraction=contraction,
+            stability=stability,
+            radius=float(np.quantile(reach, 1 - delta)),
+            holds=_holds(contracts, invariance, stability, delta),
+            held_out=len(reach),
+            members=np.flatnonzero(stays),
+        )
+
+    objects = [score(candidate) for candidate in _candidates(labels, test, delta)]
     objects.sort(key=lambda found: (found.first, found.last))
-    return ClassObjects(tuple(objects), np.array([len(centres) for centres in prototypes]), delta)
+    clusters = np.array([len(centres) for centres in prototypes])
+    return ClassObjects(tuple(objects), clusters, delta)
+
+
+def _holds(
+    contracts: bool, invariance: float, stability: float | None, delta: float
+) -> bool | None:
+    if not contracts or invariance < 1 - delta:
+        return False
+    if stability is None:
+        return None
+    return stability >= 1 - delta
+
+
+class _Candidate(NamedTuple):
+    """A cluster of the layer `origin`, the layers that it lasts, and its training tokens."""
+
+    origin: int
+    cluster: int
+    span: range
+    members: Bool[np.ndarray, "n"]
+
+    def repeats(self, other: "_Candidate") -> bool:
+        """Whether the two share a layer, and most of their tokens."""
+        if set(self.span).isdisjoint(other.span):
+            return False
+        return (self.members & other.members).sum() > (self.members | other.members).sum() / 2
 
 
 def _candidates(
     labels: Int[np.ndarray, "origins layers n"], test: Bool[np.ndarray, "n"], delta: float
-) -> list[tuple[int, int, range]]:
-    """Each lasting cluster's layer, label and interval. Of those that overlap, the longest."""
+) -> list[_Candidate]:
+    """The clusters that last. Of those that repeat each other, the longest."""
     found = []
     for origin, classes in enumerate(labels):
         for cluster in np.unique(classes[origin]):
             rows = classes[origin] == cluster
-            fewest = min((rows & test).sum(), (rows & ~test).sum())
+            members = rows & ~test
+            fewest = min((rows & test).sum(), members.sum())
             if fewest >= MIN_MEMBERS and rows.mean() <= _BACKGROUND_SHARE:
                 # Half of δ, or an interval grown to the limit would fail on new tokens by design.
-                span = _interval(classes[:, rows & ~test] == cluster, origin, 1 - delta / 2)
-                found.append((origin, int(cluster), span, rows & ~test))
+                span = _interval(classes[:, members] == cluster, origin, 1 - delta / 2)
+                found.append(_Candidate(origin, int(cluster), span, members))
 
-    kept: list[tuple[int, int, range, np.ndarray]] = []
-    for origin, cluster, span, rows in sorted(found, key=lambda candidate: -len(candidate[2])):
-        repeats = any(
-            set(span) & set(other) and (rows & theirs).sum() > (rows | theirs).sum() / 2
-            for _, _, other, theirs in kept
-        )
-        if len(span) >= MIN_LAYERS and not repeats:
-            kept.append((origin, cluster, span, rows))
-    return [candidate[:3] for candidate in kept]
+    kept: list[_Candidate] = []
+    for candidate in sorted(found, key=lambda candidate: -len(candidate.span)):
+        is_new = not any(candidate.repeats(other) for other in kept)
+        if len(candidate.span) >= MIN_LAYERS and is_new:
+            kept.append(candidate)
+    return kept
 
 
 def _interval(inside: Bool[np.ndarray, "layers members"], origin: int, share: float) -> range:
@@ -170,7 +207,8 @@ def _interval(inside: Bool[np.ndarray, "layers members"], origin: int, share: fl
     stays = inside[origin]
     while True:
         sides = [layer for layer in (span.start - 1, span.stop) if 0 <= layer < len(inside)]
-        kept, layer = max((((stays & inside[i]).mean(), i) for i in sides), default=(0, 0))
+        choices = [((stays & inside[side]).mean(), side) for side in sides]
+        kept, layer = max(choices, default=(0, 0))
         if kept < share:
             return span
         span = range(min(span.start, layer), max(span.stop, layer + 1))
@@ -181,11 +219,13 @@ def _contraction(
     paths: Float[np.ndarray, "layers members d"], test: Bool[np.ndarray, "members"], k: int
 ) -> tuple[float, bool]:
     """The geometric mean gain in one layer, and whether it is clearly under 1."""
-    ends = paths[[0, -1]] - paths[[0, -1]][:, ~test].mean(1, keepdims=True)
+    ends = paths[[0, -1]]
+    ends = ends - ends[:, ~test].mean(1, keepdims=True)
     axes = principal_axes(np.concatenate([centred(end[~test]) for end in ends]), k)
     offsets = ends[:, test]
+    transverse = offsets - offsets @ axes @ axes.T
     # The floor is float32 rounding: copies of one token have no spread to lose.
-    before, after = np.maximum(np.linalg.norm(offsets - offsets @ axes @ axes.T, axis=-1), 1e-4)
+    before, after = np.maximum(np.linalg.norm(transverse, axis=-1), 1e-4)
     gains = np.log(after / before) / (len(paths) - 1)
     upper = gains.mean() + 2 * gains.std(ddof=1) / len(gains) ** 0.5
     return float(np.exp(gains.mean())), bool(upper < -1e-4)

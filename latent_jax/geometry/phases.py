@@ -63,10 +63,13 @@ def bimodality(histogram: Float[ArrayLike, "bins"], threshold: float = TAU_C) ->
     quartiles = np.searchsorted(below, [0.25, 0.75])
     width = max(1.0, 0.67 * np.ptp(quartiles) * counts.sum() ** -0.2)  # Silverman's rule, in bins.
     density = scipy.ndimage.gaussian_filter1d(counts, width)
-    peak = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
+    peak_below = np.maximum.accumulate(density)
+    peak_above = np.maximum.accumulate(density[::-1])[::-1]
+    peak = np.minimum(peak_below, peak_above)
     # The root of a count has variance 1/4, and smoothing averages 2 √π width of them.
     sigmas = (np.sqrt(peak) - np.sqrt(density)) * np.sqrt(4 * np.pi**0.5 * width)
-    real = (sigmas > _MIN_SIGMAS) & (np.minimum(below[1:], 1 - below[1:]) >= MIN_MODE_SHARE)
+    smaller_side = np.minimum(below[1:], 1 - below[1:])
+    real = (sigmas > _MIN_SIGMAS) & (smaller_side >= MIN_MODE_SHARE)
     dips = np.where(real, 1 - density / np.where(real, peak, 1), 0)
 
     valley = int(dips.argmax())
@@ -84,7 +87,8 @@ def bimodality(histogram: Float[ArrayLike, "bins"], threshold: float = TAU_C) ->
 
 def random_rotation(x: Sample, seed: int = 0) -> Sample:
     """An orthogonal map in d log d steps a token: random signs, then a cosine transform, thrice."""
-    for signs in np.random.default_rng(seed).choice([-1, 1], (3, x.shape[-1])).astype(x.dtype):
+    rounds = np.random.default_rng(seed).choice([-1, 1], (3, x.shape[-1]))
+    for signs in rounds.astype(x.dtype):
         x = scipy.fft.dct(x * signs, norm="ortho", overwrite_x=True)
     return x
 
@@ -103,5 +107,11 @@ class RotationControl:
 def rotation_control(h: Float[ArrayLike, "n d"], seed: int = 0) -> RotationControl:
     """A rotation keeps every distance, so whatever it takes from Ω belonged to the basis."""
     x = checked(h, "the rotation control", 2)
-    own, rotated = (np.asarray(omega(y), np.float64) for y in (x, random_rotation(x, seed)))
-    return RotationControl(*map(float, (own.mean(), own.var(), rotated.mean(), rotated.var())))
+    own = np.asarray(omega(x), np.float64)
+    rotated = np.asarray(omega(random_rotation(x, seed)), np.float64)
+    return RotationControl(
+        omega_mean=float(own.mean()),
+        omega_var=float(own.var()),
+        rotated_mean=float(rotated.mean()),
+        rotated_var=float(rotated.var()),
+    )

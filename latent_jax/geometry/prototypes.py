@@ -37,6 +37,7 @@ class Clusters:
 
 
 def nearest(x: Sample, centres: Float[np.ndarray, "k d"]) -> Int[np.ndarray, "n"]:
+    """Each token's nearest centre."""
     return (np.square(centres).sum(1) - 2 * x @ centres.T).argmin(1)
 
 
@@ -59,19 +60,25 @@ def find_clusters(
     rng = np.random.default_rng(seed)
     mean = x[~test].mean(0)
     axes = principal_axes(x[~test], 2 * max_clusters)
-    z = ((x - mean) @ axes).astype(np.float64)
-    train = rng.permutation(np.flatnonzero(~test))[:_WARD_TOKENS]
-    centres, own = _cuts(z[train], z[test], max_clusters)
+    scores = ((x - mean) @ axes).astype(np.float64)
+    training = scores[rng.permutation(np.flatnonzero(~test))[:_WARD_TOKENS]]
+    centres, own = _cuts(training, scores[test], max_clusters)
+
+    def gaussian_like(part: Sample) -> Sample:
+        return rng.standard_normal(part.shape) * part.std(0)
+
     # Axes overstate the variance of the tokens that chose them, so each half keeps its own.
-    gaussians = (rng.standard_normal(part.shape) * part.std(0) for part in (z[train], z[test]))
-    _, null = _cuts(next(gaussians), next(gaussians), max_clusters)
+    _, null = _cuts(gaussian_like(training), gaussian_like(scores[test]), max_clusters)
 
     best = int((own - null).argmax())
-    found = centres[best] if own[best] - null[best] > _SILHOUETTE_MARGIN else np.zeros_like(z[:1])
+    clustered = own[best] - null[best] > _SILHOUETTE_MARGIN
+    found = centres[best] if clustered else np.zeros_like(scores[:1])
     return Clusters((mean + found @ axes.T).astype(x.dtype), float(own[best]), float(null[best]))
 
 
-def _cuts(train: Sample, test: Sample, most: int) -> tuple[list[np.ndarray], np.ndarray]:
+def _cuts(
+    train: Sample, test: Sample, most: int
+) -> tuple[list[Float[np.ndarray, "k d"]], Float[np.ndarray, "most-1"]]:
     """The centres for each k from 2, and the mean of 1 - nearest / second nearest distance."""
     tree = scipy.cluster.hierarchy.ward(train)
     centres = []
@@ -83,7 +90,10 @@ def _cuts(train: Sample, test: Sample, most: int) -> tuple[list[np.ndarray], np.
             labels = nearest(train, means)
         ranked = np.sort(scipy.spatial.distance.cdist(test, means), axis=1)
         centres.append(means)
-        silhouettes.append(1 - (ranked[:, 0] / ranked[:, 1]).mean() if len(means) > 1 else 0.0)
+        if len(means) > 1:
+            silhouettes.append(1 - (ranked[:, 0] / ranked[:, 1]).mean())
+        else:
+            silhouettes.append(0.0)
     return centres, np.array(silhouettes)
 
 
@@ -142,9 +152,8 @@ def prototype_mixture(
     x = centred(checked(h, "the prototype mixture", MIN_TOKENS))
     spikes = fit_marchenko_pastur(sample_spectrum(x), len(x)).spikes
     clusters = find_clusters(x, held_out(documents, len(x), seed), max_clusters, seed)
-    _, labels, sizes = np.unique(
-        nearest(x, clusters.centres), return_inverse=True, return_counts=True
-    )
+    classes = nearest(x, clusters.centres)
+    _, labels, sizes = np.unique(classes, return_inverse=True, return_counts=True)
     k = len(sizes)
     noise = x - _means(x, labels)[labels]
     spectrum = sample_spectrum(noise) * (len(x) - 1) / (len(x) - k)

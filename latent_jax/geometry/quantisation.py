@@ -30,7 +30,9 @@ def four_bit_round_trip(weights: Float[ArrayLike, "..."], axis: int = -1) -> np.
     original = np.asarray(weights)
     kind = gguf.GGMLQuantizationType.Q4_0
     rows = np.moveaxis(original, axis, -1).astype(np.float32)
-    padded = np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, -rows.shape[-1] % 32)])
+    padding = [(0, 0)] * rows.ndim
+    padding[-1] = (0, -rows.shape[-1] % 32)
+    padded = np.pad(rows, padding)
     restored = gguf.dequantize(gguf.quantize(np.ascontiguousarray(padded), kind), kind)
     return np.moveaxis(restored[..., : rows.shape[-1]], -1, axis).astype(original.dtype)
 
@@ -78,21 +80,25 @@ def quantisation_noise(
         raise UndefinedResult("quantisation adds no noise to this layer")
     noise = centred(y - x)
     n = len(x)
-    spectra = [sample_spectrum(a) for a in (x, y, noise)]
-    before, after = (fit_marchenko_pastur(spectrum, n) for spectrum in spectra[:2])
+    spectrum = sample_spectrum(x)
+    quantised_spectrum = sample_spectrum(y)
+    noise_spectrum = sample_spectrum(noise)
+    before = fit_marchenko_pastur(spectrum, n)
+    after = fit_marchenko_pastur(quantised_spectrum, n)
+    anisotropy, _ = sphericity(noise_spectrum, n - 1)
     signal = total_variance(x)
     power = total_variance(noise)
     shared = float((centred(x) * noise).sum(dtype=np.float64) / (n - 1))
     cosines = principal_axes(x, LEADING).T @ principal_axes(y, LEADING)
     return QuantisationNoise(
         noise_share=power / signal,
-        noise_spectrum=spectra[2],
-        anisotropy=sphericity(spectra[2], n - 1)[0],
+        noise_spectrum=noise_spectrum,
+        anisotropy=anisotropy,
         correlation=shared / (signal * power) ** 0.5,
         cross_term=2 * shared / power,
         spikes=before.spikes,
         quantised_spikes=after.spikes,
-        leading_shift=spectra[1][:LEADING] / spectra[0][:LEADING] - 1,
+        leading_shift=quantised_spectrum[:LEADING] / spectrum[:LEADING] - 1,
         leading_overlap=float(np.square(cosines).sum() / LEADING),
         bulk_shift=after.variance / before.variance - 1,
     )

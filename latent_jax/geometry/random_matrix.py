@@ -112,7 +112,8 @@ def fit_marchenko_pastur(spectrum: Float[ArrayLike, "d"], tokens: int) -> BulkFi
 
     bulk = values[spikes:][::-1]
     expected = np.interp(bulk, variance * grid / n, cdf)
-    distance = (np.abs(expected * len(bulk) - np.arange(len(bulk)) - 0.5).max() + 0.5) / len(bulk)
+    rank_errors = np.abs(expected * len(bulk) - np.arange(len(bulk)) - 0.5)
+    distance = (rank_errors.max() + 0.5) / len(bulk)
     gaps = values[: rank // 2] / values[1 : rank // 2 + 1]
     lower, upper = marchenko_pastur_edges(variance, d / n)
     return BulkFit(
@@ -132,7 +133,7 @@ def fit_marchenko_pastur(spectrum: Float[ArrayLike, "d"], tokens: int) -> BulkFi
     )
 
 
-def _wishart_cdf(d: int, n: int) -> tuple[np.ndarray, np.ndarray]:
+def _wishart_cdf(d: int, n: int) -> tuple[Float[np.ndarray, "grid"], Float[np.ndarray, "grid"]]:
     """The law of the positive eigenvalues of XᵀX, for X [n, d] of unit variance, on a grid."""
     ratio = min(d, n) / max(d, n)
     low, high = marchenko_pastur_edges(max(d, n), ratio)
@@ -182,6 +183,12 @@ def shuffled_null(h: Float[ArrayLike, "n d"], draws: int = 1, seed: int = 0) -> 
     nulls = np.stack([sample_spectrum(rng.permuted(features, axis=1).T) for _ in range(draws)])
     # The largest eigenvalue of independent features scatters by less than 1 / √n of itself.
     threshold = float(nulls.max() * (1 + 2 / len(x) ** 0.5))
-    by_chance = float(np.mean([fit_marchenko_pastur(null, len(x)).spikes for null in nulls]))
-    beyond = int((spectrum > threshold).sum())
-    return ShuffledNull(spikes, by_chance, threshold, beyond, spectrum, nulls.mean(0))
+    shuffled_spikes = [fit_marchenko_pastur(null, len(x)).spikes for null in nulls]
+    return ShuffledNull(
+        spikes=spikes,
+        shuffled_spikes=float(np.mean(shuffled_spikes)),
+        threshold=threshold,
+        beyond_null=int((spectrum > threshold).sum()),
+        spectrum=spectrum,
+        shuffled_spectrum=nulls.mean(0),
+    )

@@ -3,7 +3,7 @@
 import dataclasses
 
 import numpy as np
-from jaxtyping import ArrayLike, Float
+from jaxtyping import ArrayLike, Float, Int
 
 from latent_jax.errors import InputError, UndefinedResult
 from latent_jax.geometry.depth import EDGE_BLOCKS, SIGNIFICANCE, CriticalDepth, critical_depth
@@ -51,12 +51,12 @@ def bootstrap_profile(sums: Sums, draws: int = 1000, seed: int = 0) -> Bootstrap
     drawn = np.stack([rng.standard_exponential((documents,)) @ totals for _ in range(draws)])
     mean, variance = _mean_and_variance(drawn)
 
-    def depths(winners: np.ndarray) -> tuple[float, float]:
+    def depths(winners: Int[np.ndarray, "draws"]) -> tuple[float, float]:
         low, high = np.quantile(winners, [0.025, 0.975], method="nearest") / blocks
         return float(low), float(high)
 
     steps = np.abs(np.diff(mean[:, 1:]))
-    makers = np.arange(1, blocks)
+    makers = np.arange(1, blocks)  # The block that makes each step.
     inner = np.minimum(makers, blocks - makers) > EDGE_BLOCKS
     largest = makers[steps.argmax(1)]
     interior = makers[inner][steps[:, inner].argmax(1)] if inner.any() else makers[:0]
@@ -97,32 +97,31 @@ class PairedShift:
 
 def paired_shift(plain: Sums, prompted: Sums, draws: int = 999, seed: int = 0) -> PairedShift:
     """Chain of thought as a field. Document i must be the same problem on both sides."""
-    sides = [_checked(plain, draws), _checked(prompted, draws)]
-    if sides[0].shape != sides[1].shape:
+    plain = _checked(plain, draws)
+    prompted = _checked(prompted, draws)
+    if plain.shape != prompted.shape:
         raise InputError("a paired comparison needs the same layers and documents on both sides")
-    for totals in sides:
-        _require_defined(totals)
-    both = np.stack(sides)
-    both = both[:, :, both[..., 0].all((0, 1))]
+    _require_defined(plain)
+    _require_defined(prompted)
+    both = np.stack([plain, prompted])
+    has_tokens = both[..., 0].all((0, 1))
+    both = both[:, :, has_tokens]
     n = both.shape[2]
     if n < MIN_DOCUMENTS:
         raise UndefinedResult(f"a paired comparison needs {MIN_DOCUMENTS} pairs or more, not {n}")
-    differences = np.diff(_mean_and_variance(both)[0], axis=0)[0]
+    document_means, _ = _mean_and_variance(both)
+    differences = document_means[1] - document_means[0]
     differences[np.abs(differences) < 1e-6] = 0  # Float32 rounding is no effect of the prompt.
     shift = differences.mean(1)
     error = differences.std(1, ddof=1) / n**0.5
 
-    # Sign flips keep this norm, so the statistic orders them as Student's t does.
-    unit = differences / np.maximum(np.linalg.norm(differences, axis=1, keepdims=True), 1e-6)
-    rng = np.random.default_rng(seed)
-    chance = np.array([np.abs(unit @ rng.choice([-1.0, 1.0], n)).max() for _ in range(draws)])
-    p_value = (1 + (chance >= np.abs(unit.sum(1))[:, None] - 1e-9).sum(1)) / (1 + draws)
+    p_value = _sign_flip_p_values(differences, draws, seed)
     means, variances = _mean_and_variance(both.sum(2))
     estimates = [Estimate.of(*pair, n - 1) for pair in zip(shift, error, strict=True)]
     return PairedShift(
         documents=n,
         shift=shift,
-        interval=np.array([(e.low, e.high) for e in estimates]),
+        interval=np.array([(estimate.low, estimate.high) for estimate in estimates]),
         p_value=p_value,
         significant=bool(p_value.min() < SIGNIFICANCE),
         variance_shift=variances[1] - variances[0],
@@ -131,7 +130,23 @@ def paired_shift(plain: Sums, prompted: Sums, draws: int = 999, seed: int = 0) -
     )
 
 
-def _mean_and_variance(sums: Float[np.ndarray, "... 3"]) -> tuple[np.ndarray, np.ndarray]:
+def _sign_flip_p_values(
+    differences: Float[np.ndarray, "layers pairs"], draws: int, seed: int
+) -> Float[np.ndarray, "layers"]:
+    """How often random signs give any layer a shift as clear as each layer's own."""
+    # Sign flips keep this norm, so the statistic orders them as Student's t does.
+    unit = differences / np.maximum(np.linalg.norm(differences, axis=1, keepdims=True), 1e-6)
+    rng = np.random.default_rng(seed)
+    signs = (rng.choice([-1.0, 1.0], unit.shape[1]) for _ in range(draws))
+    by_chance = np.array([np.abs(unit @ flips).max() for flips in signs])
+    observed = np.abs(unit.sum(1))
+    as_clear = (by_chance >= observed[:, None] - 1e-9).sum(1)
+    return (1 + as_clear) / (1 + draws)
+
+
+def _mean_and_variance(
+    sums: Float[np.ndarray, "... 3"],
+) -> tuple[Float[np.ndarray, "..."], Float[np.ndarray, "..."]]:
     """m and χ (Eq. 8)."""
     mean = sums[..., 1] / sums[..., 0]
     return mean, np.maximum(sums[..., 2] / sums[..., 0] - mean**2, 0)

@@ -69,7 +69,8 @@ def total_variance(x: Sample) -> float:
 def sample_spectrum(x: Sample) -> Float[np.ndarray, "d"]:
     """The covariance spectrum, from the smaller of the two Gram matrices."""
     x = centred(x)
-    values = covariance_spectrum((x @ x.T if len(x) < x.shape[1] else x.T @ x) / (len(x) - 1))
+    gram = x @ x.T if len(x) < x.shape[1] else x.T @ x
+    values = covariance_spectrum(gram / (len(x) - 1))
     return np.pad(values, (0, x.shape[1] - len(values)))
 
 
@@ -95,7 +96,8 @@ def distinct(x: Sample) -> Sample:
         close = np.flatnonzero(np.diff(along[rows]) <= 10 * tolerance[rows[1:]])
         before = rows[close]
         after = rows[close + 1]
-        rows = np.delete(rows, close[row_norms(x[after] - x[before]) <= tolerance[after]] + 1)
+        is_copy = row_norms(x[after] - x[before]) <= tolerance[after]
+        rows = np.delete(rows, close[is_copy] + 1)
     return x if len(rows) == len(x) else x[np.sort(rows)]
 
 
@@ -112,7 +114,8 @@ def held_out(
         raise InputError(f"documents must name one document for each of the {tokens} tokens")
     _, owners, sizes = np.unique(owners, return_inverse=True, return_counts=True)
     order = np.random.default_rng(seed).permutation(len(sizes))
-    test = np.isin(owners, order[sizes[order].cumsum() - sizes[order] / 2 < tokens / 2])
+    midpoints = sizes[order].cumsum() - sizes[order] / 2
+    test = np.isin(owners, order[midpoints < tokens / 2])
     if not 0.25 <= test.mean() <= 0.75:
         raise UndefinedResult("too few documents to hold out about half of the tokens")
     return test

@@ -16,6 +16,9 @@ _SPLINE_PIECES = 8
 # Stretched further apart than this, profiles barely overlap, and any of them would "collapse".
 _MAX_STRETCH = 30.0
 
+_Points = Float[np.ndarray, "points"]
+_Parameters = Float[np.ndarray, "3"]  # γ_c, β/ν and 1/ν
+
 
 @dataclasses.dataclass(frozen=True)
 class Collapse:
@@ -69,11 +72,14 @@ def finite_size_scaling(
     pieces = min(_SPLINE_PIECES, len(m) // 6)
     limit = np.log(_MAX_STRETCH) / np.ptp(log_size)
 
-    def scaled(p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return (gamma - p[0]) * np.exp(p[2] * log_size), np.exp(-p[1] * log_size)
+    def scaled(parameters: _Parameters) -> tuple[_Points, _Points]:
+        """F's argument, and its factor N^(-β/ν)."""
+        gamma_c, beta_over_nu, inverse_nu = parameters
+        return (gamma - gamma_c) * np.exp(inverse_nu * log_size), np.exp(-beta_over_nu * log_size)
 
-    def residuals(p: np.ndarray) -> np.ndarray:
-        return _spline_residuals(*scaled(p), m, pieces)
+    def residuals(parameters: _Parameters) -> _Points:
+        x, height = scaled(parameters)
+        return _spline_residuals(x, height, m, pieces)
 
     bounds = [window[0], -limit, -limit], [window[1], limit, limit]
     fits = [
@@ -85,23 +91,42 @@ def finite_size_scaling(
     residual = float(np.sqrt(2 * best.cost / freedom))
     noise = _noise(curves)
 
-    gamma_c = beta = nu = None
-    if np.linalg.cond(best.jac) < 1e6 and not best.active_mask.any():
-        root = np.linalg.pinv(best.jac) * max(residual, 1e-6) * persistence_factor(best.fun)
-        centre, a, b = best.x
-
-        def estimate(value: float, gradient: list[float]) -> Estimate:
-            return Estimate.of(value, float(np.linalg.norm(gradient @ root)), freedom)
-
-        if estimate(b, [0, 0, 1]).low > 0:
-            gamma_c = estimate(centre, [1, 0, 0])
-            beta = estimate(a / b, [0, 1 / b, -a / b**2])
-            nu = estimate(1 / b, [0, 0, -(b**-2)])
-
-    collapses = beta is not None and beta.low > 0 and residual < 2 * noise
+    gamma_c, beta, nu = _exponents(best, residual, freedom)
     x, height = scaled(best.x)
-    xs, ys = (tuple(np.split(v, np.cumsum(lengths)[:-1])) for v in (x, m / height))
-    return Collapse(gamma_c, beta, nu, residual, noise, collapses, xs, ys)
+    model_starts = np.cumsum(lengths)[:-1]
+    return Collapse(
+        gamma_c=gamma_c,
+        beta=beta,
+        nu=nu,
+        residual=residual,
+        noise=noise,
+        collapses=beta is not None and beta.low > 0 and residual < 2 * noise,
+        x=tuple(np.split(x, model_starts)),
+        y=tuple(np.split(m / height, model_starts)),
+    )
+
+
+def _exponents(
+    fit: "scipy.optimize.OptimizeResult", residual: float, freedom: int
+) -> tuple[Estimate, Estimate, Estimate] | tuple[None, None, None]:
+    """γ_c, β and ν, with errors by the delta method, if the fit determines them."""
+    determined = np.linalg.cond(fit.jac) < 1e6 and not fit.active_mask.any()
+    if not determined:
+        return None, None, None
+    # A square root of the parameters' covariance.
+    root = np.linalg.pinv(fit.jac) * max(residual, 1e-6) * persistence_factor(fit.fun)
+
+    def estimate(value: float, gradient: list[float]) -> Estimate:
+        return Estimate.of(value, float(np.linalg.norm(gradient @ root)), freedom)
+
+    centre, beta_over_nu, inverse_nu = fit.x
+    sharpens = estimate(inverse_nu, [0, 0, 1]).low > 0
+    if not sharpens:
+        return None, None, None
+    gamma_c = estimate(centre, [1, 0, 0])
+    beta = estimate(beta_over_nu / inverse_nu, [0, 1 / inverse_nu, -beta_over_nu / inverse_nu**2])
+    nu = estimate(1 / inverse_nu, [0, 0, -(inverse_nu**-2)])
+    return gamma_c, beta, nu
 
 
 def _within(
@@ -117,14 +142,14 @@ def _within(
     return np.stack([gamma[keep], m[keep]])
 
 
-def _spline_residuals(x: np.ndarray, height: np.ndarray, m: np.ndarray, pieces: int) -> np.ndarray:
+def _spline_residuals(x: _Points, height: _Points, m: _Points, pieces: int) -> _Points:
     """m - height · F(x), for the best F with knots at quantiles of x."""
     knots = np.pad(np.quantile(x, np.linspace(0, 1, pieces + 1)), 3, mode="edge")
     design = height[:, None] * scipy.interpolate.BSpline(knots, np.eye(pieces + 3), 3)(x)
     return m - design @ np.linalg.lstsq(design, m)[0]
 
 
-def _noise(curves: list[np.ndarray]) -> float:
+def _noise(curves: list[Float[np.ndarray, "2 points"]]) -> float:
     """At least 0.1% of m's range, which is about what the spline itself misses."""
     squares = 0.0
     freedom = 0
@@ -132,4 +157,5 @@ def _noise(curves: list[np.ndarray]) -> float:
         pieces = min(_SPLINE_PIECES, len(m) // 4)
         squares += np.square(_spline_residuals(gamma, np.ones_like(m), m, pieces)).sum()
         freedom += len(m) - (pieces + 3)
-    return float(max(np.sqrt(squares / freedom), 1e-3 * max(np.ptp(m) for _, m in curves)))
+    floor = 1e-3 * max(np.ptp(m) for _, m in curves)
+    return float(max(np.sqrt(squares / freedom), floor))

@@ -42,18 +42,23 @@ def participation_ratio(spectrum: Float[ArrayLike, "d"]) -> float:
     return float(1 / np.square(_shares(spectrum)).sum())
 
 
+def resolved(spectrum: Float[ArrayLike, "d"], tokens: int) -> Float[np.ndarray, "rank"]:
+    """The eigenvalues that `tokens` tokens can make positive, less float32 rounding, descending."""
+    values = np.sort(_checked(spectrum))[::-1]
+    values = values[values > 1e-5 * values.mean()]
+    return values[: max(tokens - 1, 0)]
+
+
 def _shares(spectrum: Float[ArrayLike, "d"]) -> Float[np.ndarray, "rank"]:
+    values = _checked(spectrum)
+    positive = values[values > 0]
+    return positive / positive.sum()
+
+
+def _checked(spectrum: Float[ArrayLike, "d"]) -> Float[np.ndarray, "d"]:
     values = np.asarray(spectrum, np.float64)
     if values.ndim != 1 or not np.isfinite(values).all():
         raise InputError("a spectrum is a finite vector")
-    values = values[values > 0]
-    if not values.size:
+    if not (values > 0).any():
         raise UndefinedResult("the spectrum has no positive eigenvalue")
-    return values / values.sum()
-
-
-def resolved(spectrum: Float[ArrayLike, "d"], tokens: int) -> Float[np.ndarray, "rank"]:
-    """The eigenvalues that `tokens` tokens can make positive, less float32 rounding, descending."""
-    _shares(spectrum)
-    values = np.sort(np.asarray(spectrum, np.float64))[::-1]
-    return values[values > 1e-5 * values.mean()][: max(tokens - 1, 0)]
+    return values

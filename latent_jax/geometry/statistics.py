@@ -55,11 +55,12 @@ class LayerStatistics:
             keep = keep & ~np.isnan(values)
             bins = (values[keep] * OMEGA_BINS).astype(int)
             histograms.append(np.bincount(bins, minlength=OMEGA_BINS))
-            sums.append(
-                [np.bincount(documents[keep], values[keep] ** p, num_documents) for p in range(3)]
-            )
+            powers = (values[keep] ** power for power in range(3))
+            sums.append([np.bincount(documents[keep], terms, num_documents) for terms in powers])
         return cls(
-            **vars(moments),
+            count=moments.count,
+            mean=moments.mean,
+            scatter=moments.scatter,
             sinks=len(sinks),
             sink_factor=np.insert(sinks, 0, 1, axis=1),
             omega_histogram=np.array(histograms),
@@ -70,8 +71,11 @@ class LayerStatistics:
         factor = np.concatenate([self.sink_factor, other.sink_factor])
         if len(factor) > 2 * factor.shape[1]:
             factor = np.asarray(np.linalg.qr(factor, mode="r"))  # It works in float64 inside.
+        moments = self._moments() + other._moments()
         return LayerStatistics(
-            **vars(self._moments() + other._moments()),
+            count=moments.count,
+            mean=moments.mean,
+            scatter=moments.scatter,
             sinks=self.sinks + other.sinks,
             sink_factor=factor,
             omega_histogram=self.omega_histogram + other.omega_histogram,
@@ -79,12 +83,16 @@ class LayerStatistics:
         )
 
     def tokens(self, token_set: str) -> int:
-        return int(self.count + self.sinks * (token_set == "all"))
+        if token_set == "all":
+            return int(self.count + self.sinks)
+        return int(self.count)
 
     def covariance(self, token_set: str) -> Float[np.ndarray, "d d"]:
         """The unbiased covariance, in float64. It is zero for fewer than two tokens."""
         scatter = np.array(self.scatter, np.float64)
         tokens = self.tokens(token_set)
+        if tokens < 2:
+            return np.zeros_like(scatter)
         if token_set == "all" and self.sinks:
             factor = self.sink_factor.astype(np.float64)
             ones = factor[:, 0]
@@ -92,14 +100,16 @@ class LayerStatistics:
             total = ones @ centred
             scatter += centred.T @ centred
             scatter -= np.outer(total, total / tokens)
-        return scatter / max(tokens - 1, 1) * (tokens > 1)
+        return scatter / (tokens - 1)
 
     def omega_mean_and_variance(self, token_set: str) -> tuple[float | None, float | None]:
         """m(γ) and χ(γ) (Eq. 8), or None for a set without tokens."""
         count, total, squares = self.omega_sums[TOKEN_SETS.index(token_set)].sum(0)
         if not count:
             return None, None
-        return float(total / count), max(float(squares / count - (total / count) ** 2), 0.0)
+        mean = total / count
+        variance = squares / count - mean**2
+        return float(mean), max(float(variance), 0.0)
 
     def _moments(self) -> Moments:
         return Moments(int(self.count), self.mean, self.scatter)

@@ -3,7 +3,7 @@
 import dataclasses
 
 import numpy as np
-from jaxtyping import ArrayLike, Float
+from jaxtyping import ArrayLike, Bool, Float
 
 from latent_jax.errors import InputError, UndefinedResult
 from latent_jax.geometry.spectrum import resolved
@@ -41,7 +41,11 @@ def tail_exponent(
     if ranks and not _spans_an_octave(*ranks):
         raise InputError(f"ranks must span an octave, and 8 eigenvalues or more, not {ranks}")
     values = resolved(spectrum, tokens)
-    first, last = ranks or (10, min(len(values) // 2, tokens // 10))
+    if ranks:
+        first, last = ranks
+    else:
+        first = 10
+        last = min(len(values) // 2, tokens // 10)
     if not _spans_an_octave(first, last) or last > len(values):
         raise UndefinedResult(
             f"a tail needs an octave of 8 positive eigenvalues or more: {tokens} tokens give "
@@ -51,7 +55,8 @@ def tail_exponent(
     x = np.log(i)
     y = np.log(values[i - 1])
 
-    def line(keep: np.ndarray | slice) -> np.ndarray:
+    def line(keep: Bool[np.ndarray, "ranks"] | slice) -> Float[np.ndarray, "2"]:
+        """The slope and the intercept."""
         return np.polyfit(x[keep], y[keep], 1, w=i[keep] ** -0.5)
 
     slope, intercept = line(slice(None))
@@ -61,7 +66,14 @@ def tail_exponent(
     sampling = (2 / tokens) ** 0.5 * np.linalg.norm(lever / i) / (lever**2 / i).sum()
     alpha = float(-slope)
     error = float(np.hypot(bend, sampling))
-    return TailFit(alpha, error, float(np.exp(intercept)), first, last, error < alpha / 10)
+    return TailFit(
+        alpha=alpha,
+        error=error,
+        amplitude=float(np.exp(intercept)),
+        first=first,
+        last=last,
+        power_law=error < alpha / 10,
+    )
 
 
 def _spans_an_octave(first: int, last: int) -> bool:

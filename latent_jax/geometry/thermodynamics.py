@@ -57,19 +57,24 @@ def attention_thermodynamics(
     if not 0 < beta < np.inf:
         raise InputError(f"the attention scale β must be positive, not {beta}")
     terms = [_terms(np.asarray(document), beta, int(drop_first)) for document in scores]
-    queries = sum(t.shape[-1] for t in terms)
+    queries = sum(document.shape[-1] for document in terms)
     if not queries:
         raise UndefinedResult("attention has no entropy to measure: no query sees two keys")
-    energy, entropy, free, scale, relative, first = sum(t.sum(-1) for t in terms) / queries
+    totals = sum(document.sum(-1) for document in terms)
+    energy, entropy, free, scale, relative, first = totals / queries
     return Thermodynamics(energy, entropy, free, scale, relative, first, queries)
 
 
-def _terms(scores: np.ndarray, beta: float, skip: int) -> Float[np.ndarray, "6 heads queries"]:
+def _terms(
+    scores: Float[np.ndarray, "heads t t"], beta: float, skip: int
+) -> Float[np.ndarray, "6 heads queries"]:
+    """The six arrays of `Thermodynamics` for each query, without the first `skip` keys."""
     if scores.ndim != 3 or not (scores < np.inf).all():
         raise InputError("attention scores are an array [heads, queries, keys], -inf where masked")
-    rows = (np.isfinite(scores[..., skip:]).sum(-1) >= 2).all(0)
+    visible_keys = np.isfinite(scores[..., skip:]).sum(-1)
+    rows = (visible_keys >= 2).all(0)
 
-    def head(whole: Float[np.ndarray, "queries keys"]) -> list[np.ndarray]:
+    def head(whole: Float[np.ndarray, "queries keys"]) -> list[Float[np.ndarray, "queries"]]:
         visible = np.isfinite(whole[:, skip:])
         weights = special.softmax(whole[:, skip:], -1)
         energies = np.where(visible, -whole[:, skip:] / beta, 0)
@@ -85,7 +90,7 @@ def _terms(scores: np.ndarray, beta: float, skip: int) -> Float[np.ndarray, "6 h
 
     if not rows.any():
         return np.zeros((6, len(scores), 0))
-    return np.stack([head(s[rows].astype(np.float64)) for s in scores], axis=1)
+    return np.stack([head(own[rows].astype(np.float64)) for own in scores], axis=1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,7 +109,7 @@ def cooling(blocks: Sequence[Thermodynamics]) -> Cooling:
     """§4.2: does the energy scale grow, and entropy fall, over evenly spaced blocks?"""
     if len(blocks) < MIN_BLOCKS:
         raise UndefinedResult(f"a trend needs {MIN_BLOCKS} blocks or more, not {len(blocks)}")
-    scale, entropy, free = np.transpose(
-        [(b.energy_scale.mean(), b.relative_entropy.mean(), b.free_energy.mean()) for b in blocks]
-    )
+    scale = np.array([block.energy_scale.mean() for block in blocks])
+    entropy = np.array([block.relative_entropy.mean() for block in blocks])
+    free = np.array([block.free_energy.mean() for block in blocks])
     return Cooling(scale, entropy, free, trend(scale), trend(entropy), trend(free))
