@@ -34,18 +34,15 @@ def encode_text(crosscoder: Crosscoder, text: str, model: LanguageModel | None =
     """
     tap = _tap(crosscoder)
     if model is None:
-        revision = None if Path(tap.model).expanduser().exists() else tap.revision
-        model = load_model(tap.model, tap.dtype, revision=revision)
-        if model.checkpoint.revision != tap.revision:
-            raise InputError(
-                f"{tap.model} has changed since training: pass it as `model` to use it"
-            )
-    if model.architecture.width != (width := crosscoder.weights.encoder.shape[2]):
+        model = _load_tapped_model(tap)
+    width = crosscoder.weights.encoder.shape[2]
+    if model.architecture.width != width:
         raise InputError(f"the crosscoder reads a stream of width {width}, unlike {model.name}'s")
     ids = model.check_ids(model.tokenizer.encode(text))
     residuals, ordinary = tap.read(model, next(model.pack([ids])))
-    code = np.asarray(crosscoder.encode(residuals[: len(ids)])) * ordinary[: len(ids), None, None]
-    return TextCode(model.tokenizer.pieces(ids), code, ordinary[: len(ids)])
+    ordinary = ordinary[: len(ids)]
+    code = np.asarray(crosscoder.encode(residuals[: len(ids)]))
+    return TextCode(model.tokenizer.pieces(ids), code * ordinary[:, None, None], ordinary)
 
 
 def spliced_losses(
@@ -56,7 +53,6 @@ def spliced_losses(
     One layer is replaced at a time. Sinks keep their own residuals.
     """
     tap = _tap(crosscoder)
-    last = model.architecture.blocks
     totals = np.zeros(1 + len(tap.layers))
     count = 0
     for chunk in model.pack(documents):
@@ -64,17 +60,27 @@ def spliced_losses(
         parts = np.split(residuals, range(_DENSE_TOKENS, len(residuals), _DENSE_TOKENS))
         rebuilt = np.concatenate([crosscoder.reconstruct(part) for part in parts])
         spliced = np.where(ordinary[:, None, None], rebuilt, residuals)
-        starts = [
-            (tap.layers[-1], residuals[:, -1]),
-            *zip(tap.layers, spliced.swapaxes(0, 1), strict=True),
-        ]
+        # The model goes on from each of these: first its own residuals, then each reconstruction.
+        starts = [(tap.layers[-1], residuals[:, -1])]
+        starts += zip(tap.layers, spliced.swapaxes(0, 1), strict=True)
         targets = np.flatnonzero(chunk.positions > 0)
-        for index, start in enumerate(starts):
-            h = model.last_layer(chunk, start) if start[0] < last else model.forward.shard(start[1])
+        for index, (layer, stream) in enumerate(starts):
+            if layer < model.architecture.blocks:
+                h = model.last_layer(chunk, (layer, stream))
+            else:
+                h = model.forward.shard(stream)
             totals[index] -= token_scores(model, h, targets - 1, chunk.tokens[targets]).sum()
         count += len(targets)
     clean, *by_layer = (totals / count).tolist()
     return clean, by_layer
+
+
+def _load_tapped_model(tap: Tap) -> LanguageModel:
+    revision = None if Path(tap.model).expanduser().exists() else tap.revision
+    model = load_model(tap.model, tap.dtype, revision=revision)
+    if model.checkpoint.revision != tap.revision:
+        raise InputError(f"{tap.model} has changed since training: pass it as `model` to use it")
+    return model
 
 
 def _tap(crosscoder: Crosscoder) -> Tap:

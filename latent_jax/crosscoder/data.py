@@ -28,7 +28,11 @@ Documents = Int[np.ndarray, " tokens"]
 _READ_TOKENS = 1024
 _CHUNK_TOKENS = 2048
 _NORMALISATION_TOKENS = 16_384
-_SPLIT, _SAMPLE, _SHUFFLE = range(3)
+
+# Each use of the seed has its own stream of random numbers.
+_SPLIT = 0
+_SAMPLE = 1
+_SHUFFLE = 2
 
 
 def check_corpus(activations: Activations, documents: Documents) -> Documents:
@@ -52,7 +56,8 @@ def split_documents(
     if len(ids) < 2:
         raise InputError(f"training needs 2 or more documents with tokens, but got {len(ids)}")
     count = min(len(ids) - 1, math.ceil(fraction * len(ids)))
-    held = np.isin(documents, np.random.default_rng([seed, _SPLIT]).permutation(ids)[:count])
+    chosen = np.random.default_rng([seed, _SPLIT]).permutation(ids)[:count]
+    held = np.isin(documents, chosen)
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
@@ -127,7 +132,8 @@ def document_chunks(
     crosscoder: Crosscoder, activations: Activations, documents: Documents, description: str
 ) -> Iterator[Chunk]:
     """The corpus in order. Document ids[s] is rows bounds[s] up to bounds[s + 1] of its chunk."""
-    if activations.shape[1:] != (expected := crosscoder.normalisation.mean.shape):
+    expected = crosscoder.normalisation.mean.shape
+    if activations.shape[1:] != expected:
         raise InputError(
             f"the crosscoder reads (layers, width) = {expected}, not {activations.shape[1:]}"
         )
@@ -135,11 +141,7 @@ def document_chunks(
         return
     ids, starts = np.unique(documents, return_index=True)
     edges = np.append(starts, len(documents))
-    room = max(_CHUNK_TOKENS, np.diff(edges).max())
-    cuts = [0]
-    while cuts[-1] < len(ids):
-        fitting = int(np.searchsorted(edges, edges[cuts[-1]] + room, side="right")) - 1
-        cuts.append(min(fitting, cuts[-1] + MOST_DOCUMENTS))
+    cuts = _cut_into_chunks(edges)
     most_tokens = np.diff(edges[cuts]).max()
     most_documents = np.diff(cuts).max()
     with progress_bar(description, len(documents), "token") as bar:
@@ -148,8 +150,20 @@ def document_chunks(
             stop = edges[last]
             # Reading on into the next chunk is cheaper than padding: `bounds` ignores the rest.
             residuals = np.asarray(activations[start : start + most_tokens])
-            if missing := most_tokens - len(residuals):
+            missing = most_tokens - len(residuals)
+            if missing:
                 residuals = np.pad(residuals, ((0, missing), (0, 0), (0, 0)))
             bounds = edges[np.minimum(first + np.arange(most_documents + 1), last)] - start
             yield Chunk(int(start), ids[first:last], residuals, bounds.astype(np.int32))
             bar.update(int(stop - start))
+
+
+def _cut_into_chunks(edges: Int[np.ndarray, " documents+1"]) -> list[int]:
+    """The first document of each chunk, then the count. Document s starts at row edges[s]."""
+    room = max(_CHUNK_TOKENS, np.diff(edges).max())
+    cuts = [0]
+    while cuts[-1] < len(edges) - 1:
+        first = cuts[-1]
+        fitting = int(np.searchsorted(edges, edges[first] + room, side="right")) - 1
+        cuts.append(min(fitting, first + MOST_DOCUMENTS))
+    return cuts

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,6 +18,8 @@ from latent_jax.errors import InputError, first_line
 
 FILE_NAME = "crosscoder.safetensors"
 FORMAT_VERSION = 1
+
+_TENSORS = Weights._fields + Normalisation._fields
 
 
 def save_crosscoder(crosscoder: Crosscoder, path: str | os.PathLike) -> None:
@@ -47,7 +50,7 @@ def load_crosscoder(path: str | os.PathLike) -> Crosscoder:
     if (file / FILE_NAME).exists():
         file /= FILE_NAME
     if not file.is_file():
-        from latent_jax.crosscoder import checkpoints
+        from latent_jax.crosscoder import checkpoints  # Orbax is slow to import.
 
         return checkpoints.load(file)
     try:
@@ -55,12 +58,21 @@ def load_crosscoder(path: str | os.PathLike) -> Crosscoder:
             about = json.loads(stored.metadata()["latent_jax"])
             if about["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{file} was written by a newer latent-jax: upgrade to read it")
-            weights, normalisation = (
-                kind(*(jax.device_put(stored.get_tensor(name)) for name in kind._fields))
-                for kind in (Weights, Normalisation)
-            )
+            arrays = {name: jax.device_put(stored.get_tensor(name)) for name in _TENSORS}
     except (safetensors.SafetensorError, KeyError, TypeError) as error:
         raise InputError(f"{file} is not a whole crosscoder: {first_line(error)}") from error
-    if tap := about["tap"]:
-        tap = Tap(**tap | {key: tuple(tap[key]) for key in ("layers", "median_norms")})
-    return Crosscoder(weights, normalisation, about["form"], tap)  # type: ignore[arg-type]
+    weights = Weights(arrays["encoder"], arrays["bias"], arrays["decoder"])
+    normalisation = Normalisation(arrays["mean"], arrays["scale"])
+    return Crosscoder(weights, normalisation, about["form"], _read_tap(about["tap"]))
+
+
+def _read_tap(fields: dict[str, Any] | None) -> Tap | None:
+    if not fields:
+        return None
+    return Tap(
+        model=fields["model"],
+        revision=fields["revision"],
+        dtype=fields["dtype"],
+        layers=tuple(fields["layers"]),
+        median_norms=tuple(fields["median_norms"]),
+    )

@@ -17,7 +17,8 @@ FEATURES = "features"
 def training_mesh(features: int, mesh: Mesh | None = None) -> Mesh:
     """Checks `mesh`. The default shards the features, and so the memory, as widely as it can."""
     if mesh is None:
-        devices = np.array(jax.devices()).reshape(-1, math.gcd(features, jax.device_count()))
+        feature_shards = math.gcd(features, jax.device_count())
+        devices = np.array(jax.devices()).reshape(-1, feature_shards)
         return Mesh(devices, (DATA, FEATURES))
     if set(mesh.axis_names) != {DATA, FEATURES}:
         raise InputError(f"the mesh needs the axes {(DATA, FEATURES)}, not {mesh.axis_names}")

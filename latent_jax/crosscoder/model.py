@@ -82,7 +82,8 @@ def initial_weights(key: Array, layers: int, features: int, width: int, bias: bo
     The bias makes the code sparse from the first step.
     """
     columns = jax.random.normal(key, (features, width))
-    columns = jnp.tile(columns / jnp.linalg.norm(columns, axis=-1, keepdims=True), (layers, 1, 1))
+    columns /= jnp.linalg.norm(columns, axis=-1, keepdims=True)
+    columns = jnp.tile(columns, (layers, 1, 1))
     # A unit input's product with a random unit column is close to N(0, 1 / d).
     quantile = statistics.NormalDist().inv_cdf(min(_ACTIVE_AT_START / features, 0.1))
     offset = quantile / math.sqrt(width) if bias else 0.0

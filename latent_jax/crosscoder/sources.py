@@ -15,6 +15,8 @@ from latent_jax.errors import InputError
 
 Rows = Int[np.ndarray, " rows"]
 
+_EMPTY = np.zeros((0, 0, 0))
+
 
 class Source(Protocol):
     """Batches that are a function of the seed and the step, and tokens that are in none of them.
@@ -87,17 +89,16 @@ class ShuffleBuffer:
         self._steps = max(1, tokens // settings.batch_tokens)
         self.fingerprint = f"{name}:{tokens}"
         usable = np.flatnonzero(lengths)
-        parts = data.split_documents(usable, settings.held_out_fraction, settings.seed)
-        self._training = usable[parts[0]]
-        held = usable[parts[1]]
-        held = np.random.default_rng(settings.seed).permutation(held)
-        self.held_out_documents = np.sort(
-            held[lengths[held].cumsum() - lengths[held] <= tokens // 4]
-        )
+        training, held = data.split_documents(usable, settings.held_out_fraction, settings.seed)
+        self._training = usable[training]
+        candidates = np.random.default_rng(settings.seed).permutation(usable[held])
+        tokens_before = lengths[candidates].cumsum() - lengths[candidates]
+        self.held_out_documents = np.sort(candidates[tokens_before <= tokens // 4])
         activations = self._collect(self.held_out_documents)
         self.held_out: tuple[data.Activations, Rows] = activations, np.arange(len(activations))
         self._fill = -1
         self._documents = usable[:0]
+        self._buffer: Float[np.ndarray, "t L d"] = _EMPTY
         self._refill(0)
         rows = np.arange(len(self._buffer))
         self.normalisation = data.fit_normalisation(self._buffer, rows, settings.seed)
@@ -109,30 +110,35 @@ class ShuffleBuffer:
         return self._buffer[self._batches[turn]]
 
     def _refill(self, fill: int) -> None:
-        seed = self._settings.seed
-        size = self._steps * self._settings.batch_tokens
-        total = int(self._lengths[self._training].sum())
-        wanted = []
-        for epoch in range(fill * size // total, ((fill + 1) * size - 1) // total + 1):
-            order = np.random.default_rng([seed, epoch]).permutation(self._training)
-            ends = epoch * total + self._lengths[order].cumsum()
-            inside = (ends > fill * size) & (ends - self._lengths[order] < (fill + 1) * size)
-            wanted.append(order[inside])
-        documents = np.unique(np.concatenate(wanted))
+        documents = self._documents_of(fill)
         if not np.array_equal(documents, self._documents):
-            vars(self).pop("_buffer", None)  # Two would not fit where one does.
+            self._buffer = _EMPTY  # Two would not fit where one does.
             self._buffer = self._collect(documents)
             self._documents = documents
         rows = np.arange(len(self._buffer))
-        own_seed = seed << 32 | fill
+        seed = self._settings.seed << 32 | fill
+        self._batches = data.Batches(rows, self._settings.batch_tokens, seed)
         self._fill = fill
-        self._batches = data.Batches(rows, self._settings.batch_tokens, own_seed)
+
+    def _documents_of(self, fill: int) -> Int[np.ndarray, " documents"]:
+        """Those that overlap this fill's stretch of the line."""
+        size = self._steps * self._settings.batch_tokens
+        start = fill * size
+        stop = start + size
+        epoch_tokens = int(self._lengths[self._training].sum())
+        wanted = []
+        for epoch in range(start // epoch_tokens, (stop - 1) // epoch_tokens + 1):
+            order = np.random.default_rng([self._settings.seed, epoch]).permutation(self._training)
+            ends = epoch * epoch_tokens + self._lengths[order].cumsum()
+            starts = ends - self._lengths[order]
+            wanted.append(order[(ends > start) & (starts < stop)])
+        return np.unique(np.concatenate(wanted))
 
     def _collect(self, documents: Int[np.ndarray, " documents"]) -> Float[np.ndarray, "t L d"]:
         pieces = iter(self._read(documents))
-        filled = 0
         first = next(pieces)
         buffer = np.empty((self._lengths[documents].sum(), *first.shape[1:]), first.dtype)
+        filled = 0
         for piece in itertools.chain([first], pieces):
             buffer[filled : filled + len(piece)] = piece
             filled += len(piece)

@@ -47,9 +47,11 @@ def add_product(
 ) -> Float[Array, "L R d"]:
     """total[l, r] + Σ values[n] table[l, columns[n]], over the entries n of row r of layer l."""
 
-    def add(total: Array, tile: _Tile) -> Array:
+    def add(total: Float[Array, "L R d"], tile: _Tile) -> Float[Array, "L R d"]:
         scale = jnp.where(tile.real, _take(values, tile.entries), 0)
-        terms = (scale[:, k, None] * _take(table, tile.columns[:, k]) for k in range(_SEGMENT))
+        terms = (
+            scale[:, slot, None] * _take(table, tile.columns[:, slot]) for slot in range(_SEGMENT)
+        )
         # Flattening `total` instead would stop XLA from updating it in place.
         rows = jnp.divmod(tile.rows, total.shape[1])
         return total.at[rows].add(sum(terms), mode="promise_in_bounds")
@@ -64,11 +66,11 @@ def sample_product(
     # XLA writes the products out before it sums them, so each row is first folded on itself.
     parts = math.gcd(right.shape[2], 4)
 
-    def add(total: Array, tile: _Tile) -> Array:
+    def add(total: Float[Array, " N"], tile: _Tile) -> Float[Array, " N"]:
         products = sum(
-            _take(left, tile.rows * parts + i, parts)[:, None]
-            * _take(right, tile.columns * parts + i, parts)
-            for i in range(parts)
+            _take(left, tile.rows * parts + part, parts)[:, None]
+            * _take(right, tile.columns * parts + part, parts)
+            for part in range(parts)
         )
         dots = jnp.dot(products, jnp.ones(right.shape[2] // parts), precision="highest")
         return total.at[tile.entries].add(jnp.where(tile.real, dots, 0), mode="promise_in_bounds")
@@ -91,19 +93,21 @@ def _fold(
     pattern: Pattern,
     table_shape: tuple[int, ...],
 ) -> Array:
+    """Folds `add` over the pattern's segments, a tile at a time."""
     layers, columns, width = table_shape
     rows_per_layer = pattern.starts.shape[1]
     starts = pattern.starts.ravel()
     ends = pattern.ends.ravel()
     segments = (ends - starts + _SEGMENT - 1) // _SEGMENT
-    first = segments.cumsum() - segments
-    most = layers * (len(pattern.columns) // _SEGMENT + rows_per_layer)
+    first_segment = segments.cumsum() - segments
+    most_segments = layers * (len(pattern.columns) // _SEGMENT + rows_per_layer)
     size = max(1, min(len(starts), tile_elements() // (4 * width)))
-    owner = jnp.zeros(most + size, jnp.int32).at[first].add(1).cumsum() - 1
+    rows_begun = jnp.zeros(most_segments + size, jnp.int32).at[first_segment].add(1)
+    row_of_segment = rows_begun.cumsum() - 1
 
     def add_tile(index: Array, total: Array) -> Array:
-        rows = lax.dynamic_slice_in_dim(owner, index * size, size)
-        within = index * size + jnp.arange(size) - _take(first, rows)
+        rows = lax.dynamic_slice_in_dim(row_of_segment, index * size, size)
+        within = index * size + jnp.arange(size) - _take(first_segment, rows)
         entries = (_take(starts, rows) + within * _SEGMENT)[:, None] + jnp.arange(_SEGMENT)
         real = entries < _take(ends, rows)[:, None]
         entries = jnp.where(real, entries, 0)
@@ -111,7 +115,8 @@ def _fold(
         picked = offset + jnp.where(real, _take(pattern.columns, entries), 0)
         return add(total, _Tile(rows, entries, picked, real))
 
-    return lax.fori_loop(0, (segments.sum() + size - 1) // size, add_tile, total)
+    tiles = (segments.sum() + size - 1) // size
+    return lax.fori_loop(0, tiles, add_tile, total)
 
 
 def _take(table: Array, indices: Array, parts: int = 1) -> Array:

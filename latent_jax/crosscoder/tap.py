@@ -13,7 +13,7 @@ from latent_jax.errors import InputError
 from latent_jax.geometry import sinks
 from latent_jax.text.packing import Chunk, Tokens
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Training on arrays should not wait for Flax to load.
     from latent_jax.models import LanguageModel
 
 
@@ -35,8 +35,13 @@ class Tap:
     @classmethod
     def of(cls, model: "LanguageModel", layers: Sequence[int], medians: Sequence[float]) -> "Tap":
         """`medians` has an item for every layer of the model, up to the last one sampled."""
-        about = model.name, model.checkpoint.revision, model.dtype.name
-        return cls(*about, tuple(layers), tuple(medians[layer] for layer in layers))
+        return cls(
+            model=model.name,
+            revision=model.checkpoint.revision,
+            dtype=model.dtype.name,
+            layers=tuple(layers),
+            median_norms=tuple(medians[layer] for layer in layers),
+        )
 
     @classmethod
     def measure(
@@ -46,8 +51,11 @@ class Tap:
         enough = np.searchsorted(np.cumsum([len(ids) for ids in documents]), sinks.MEDIAN_TOKENS)
         start = documents[: int(enough) + 1]
         chunk = next(model.pack(start, sum(map(len, start))))
-        norms = (np.asarray(sinks.token_norms(h)) for _, h in model.stream(chunk, layers[-1]))
-        return cls.of(model, layers, [sinks.median_norm(layer[chunk.real]) for layer in norms])
+        medians = []
+        for _, h in model.stream(chunk, layers[-1]):
+            norms = np.asarray(sinks.token_norms(h))
+            medians.append(sinks.median_norm(norms[chunk.real]))
+        return cls.of(model, layers, medians)
 
     def read(
         self, model: "LanguageModel", chunk: Chunk, dtype: DTypeLike = jnp.float32
@@ -55,7 +63,7 @@ class Tap:
         """The sampled layers of a chunk, and which tokens are ordinary at all of them."""
         if self.layers[-1] > model.architecture.blocks:
             raise InputError(f"{model.name} has no layer {self.layers[-1]}")
-        kept: list[Array] = []
+        kept: list[Float[Array, "slots d"]] = []
         sink = model.first_or_special(chunk)
         for layer, h in model.stream(chunk, self.layers[-1]):
             if layer in self.layers:

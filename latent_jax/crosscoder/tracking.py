@@ -17,7 +17,9 @@ History = dict[str, dict[str, list[Any]]]
 
 def summarise(sums: Sums) -> dict[str, Any]:
     """Metrics of a set of tokens. A feature is dead if it is active on none, at any layer."""
-    error, energy, fired = map(np.asarray, (sums.error, sums.energy, sums.fired))
+    error = np.asarray(sums.error)
+    energy = np.asarray(sums.energy)
+    fired = np.asarray(sums.fired)
     active = fired.sum(axis=1) / int(sums.tokens)
     return {
         "normalised_mse": float(error.sum() / energy.sum()),
@@ -52,7 +54,12 @@ class Tracker:
 
     @classmethod
     def start(cls, settings: TrainSettings) -> "Tracker":
-        return cls(0, settings.sparsity, [0] * settings.features, {"train": {}, "held_out": {}})
+        return cls(
+            step=0,
+            full_alpha=settings.sparsity,
+            last_active=[0] * settings.features,
+            history={"train": {}, "held_out": {}},
+        )
 
     def alpha(self, settings: TrainSettings) -> float:
         return self.full_alpha * recipe.warm_up(settings, self.step)
@@ -65,7 +72,8 @@ class Tracker:
         names = ["normalised_mse", "active_per_layer", "active_per_token", "dead_rate"]
         if curve == "held_out":
             names += ["normalised_mse_by_layer", "active_by_layer"]
-        for name, value in (point | {name: metrics[name] for name in names}).items():
+        point |= {name: metrics[name] for name in names}
+        for name, value in point.items():
             self.history[curve].setdefault(name, []).append(value)
 
     def advance(self, settings: TrainSettings, sums: Sums) -> None:

@@ -98,22 +98,27 @@ def train_from(
     def measure(rows: Int[np.ndarray, " N"]) -> Sums:
         parts = np.split(rows, range(settings.batch_tokens, len(rows), settings.batch_tokens))
         sums = (stepper.accumulate(None, state.weights, held[part], 0.0)[1] for part in parts)
-        return functools.reduce(lambda a, b: jax.tree.map(np.add, a, b), sums)
+        return functools.reduce(lambda total, more: jax.tree.map(np.add, total, more), sums)
 
     def probe() -> None:
         tracker.record("held_out", settings, measure(probe_rows))
         watch(tracker.history)
 
     with contextlib.ExitStack() as stack:
-        store = resumed = None
+        store = None
+        resumed = None
         if checkpoint_dir is not None:
-            from latent_jax.crosscoder.checkpoints import Checkpoints
+            from latent_jax.crosscoder.checkpoints import Checkpoints  # Orbax is slow to import.
 
             store = Checkpoints(checkpoint_dir, settings, normalisation, source.fingerprint)
             stack.callback(store.close)
             resumed = store.restore(stepper.state_shapes)
-        state, tracker = resumed or (stepper.initial_state(), Tracker.start(settings))
-        del resumed
+        if resumed is None:
+            state = stepper.initial_state()
+            tracker = Tracker.start(settings)
+        else:
+            state, tracker = resumed
+            del resumed
         gradient = stepper.zero_gradient(state.weights)
         bar = stack.enter_context(progress_bar("Crosscoder", settings.steps, "step", tracker.step))
         for step in range(tracker.step, settings.steps):
@@ -123,7 +128,7 @@ def train_from(
             del batch  # Or it would still be held when the next one is drawn.
             # Weights are saved only once they have given a finite loss.
             _require_finite(sums, step)
-            if store and step and step % checkpoint_every == 0:
+            if store is not None and step > 0 and step % checkpoint_every == 0:
                 store.save(state, tracker)
             if step % probe_every == 0:
                 probe()
@@ -133,10 +138,10 @@ def train_from(
         del gradient
         held_out = measure(held_rows)
         _require_finite(held_out, settings.steps)
-        if store:
+        if store is not None:
             store.save(state, tracker)
     probe()
-    # Only one whole copy of the weights ever reaches a device.
+    # Only one whole copy of the weights ever reaches a device, as each line frees the last one's.
     state = State(rescale(state.weights), ())
     state = State(multihost_utils.process_allgather(state.weights, tiled=True), ())
     crosscoder = jax.device_put(Crosscoder(state.weights, normalisation, settings.decoder))
