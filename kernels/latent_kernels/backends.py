@@ -23,7 +23,7 @@ def native_backend() -> Backend:
         return "xla"
     if device.platform == "tpu":
         return "tpu"
-    if device.platform == "gpu" and getattr(device, "compute_capability", None) == "9.0":
+    if device.platform == "gpu" and device.compute_capability == "9.0":
         return "gpu"
     return "xla"
 

@@ -57,7 +57,8 @@ class Candidates:
 
     def premises(self, pairs: Int[np.ndarray, " n"]) -> Int[np.ndarray, "n 2"]:
         """The features of each pair, in ascending order."""
-        return np.sort(self.features[np.stack([self.first(pairs), self.second[pairs]], axis=1)])
+        ranks = np.stack([self.first(pairs), self.second[pairs]], axis=1)
+        return np.sort(self.features[ranks])
 
     def lowest(self, pairs: Int[np.ndarray, " n"]) -> UInt[np.ndarray, "n documents"]:
         """The level of each pair's later premise."""
@@ -73,10 +74,12 @@ def find_candidates(levels: UInt[np.ndarray, "features documents"], min_support:
     frequent = np.argsort(-frequency, kind="stable")[: np.count_nonzero(frequency >= min_support)]
     ranked = np.concatenate([np.full((1, documents), top, levels.dtype), levels[frequent]])
 
-    follows = active & (levels < ranked[1:].max(axis=0, initial=0))
+    earliest = ranked[1:].max(axis=0, initial=0)
+    follows = active & (levels < earliest)
     conclusions = np.flatnonzero(follows.any(axis=1))
     # A pair has a rule exactly if, in some document, both premises come before the latest feature.
-    leads = ranked > np.where(active, levels, top).min(axis=0, initial=top)
+    latest = np.where(active, levels, top).min(axis=0, initial=top)
+    leads = ranked > latest
     sizes, second, support = _list_pairs(_Pairing(ranked > 0, leads, min_support))
     return Candidates(
         levels=levels,

@@ -89,7 +89,10 @@ class Counter:
     ) -> Generator[tuple[Int[np.ndarray, " n"], Summary], None, None]:
         """The pairs of each tile in turn, and their summary. This host's devices share the work."""
         devices = jax.local_devices()
-        threads = max(self.tiling.threads, len(devices) * (1 if on_cpu() else self.tiling.threads))
+        if on_cpu():
+            threads = max(self.tiling.threads, len(devices))
+        else:
+            threads = self.tiling.threads * len(devices)
         with ThreadPoolExecutor(threads) as pool:
             yield from pool.map(self._count, tiles, itertools.cycle(range(len(devices))))
 
@@ -149,11 +152,13 @@ def _plan_tiles(candidates: Candidates, parts: int, tiling: Tiling) -> list[Tile
         partners = candidates.second[candidates.offsets[start] : candidates.offsets[rows.stop]]
         columns = np.flatnonzero(np.bincount(partners))
         for first in range(0, len(columns), tiling.columns):
-            tiles += [Tile(rows, columns[first : first + tiling.columns], p) for p in range(parts)]
+            some_columns = columns[first : first + tiling.columns]
+            tiles += [Tile(rows, some_columns, part) for part in range(parts)]
     return tiles
 
 
 def _block(levels: UInt[np.ndarray, "n documents"], width: int) -> UInt[np.ndarray, "padded width"]:
+    """`levels` transposed, and padded with zeros to a shape that is already compiled."""
     block = np.zeros((padded_size(levels.shape[1]), width), levels.dtype)
     block[: levels.shape[1], : len(levels)] = levels.T
     return block

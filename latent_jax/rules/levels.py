@@ -37,11 +37,10 @@ def document_levels(
         raise InputError(f"the level threshold must be finite and 0 or more, not {threshold}")
     if len(documents) and documents[-1] >= num_documents:
         raise InputError(f"document {documents[-1]} is past the {num_documents} documents")
-    lengths = np.unique(documents, return_counts=True)[1]
+    _, lengths = np.unique(documents, return_counts=True)
     highest = activations.shape[1] if kind == "layers" else lengths.max(initial=0)
-    result = np.zeros(
-        (*np.shape(threshold), num_documents, crosscoder.num_features), np.min_scalar_type(highest)
-    )
+    shape = (*np.shape(threshold), num_documents, crosscoder.num_features)
+    result = np.zeros(shape, np.min_scalar_type(highest))
     if not result.size:
         return result
     for chunk in data.document_chunks(crosscoder, activations, documents, "Levels"):

@@ -18,11 +18,11 @@ def shuffled(size: int, seed: int, batch: int) -> Iterator[Int[np.ndarray, " n"]
     half = max(_MIN_HALF_BITS, (size.bit_length() + 1) // 2)
     keys = np.random.SeedSequence(seed).generate_state(_ROUNDS, np.uint64)
     for start in range(0, 4**half, batch):
-        high, low = np.divmod(
-            np.arange(start, min(start + batch, 4**half), dtype=np.uint64), 2**half
-        )
+        numbers = np.arange(start, min(start + batch, 4**half), dtype=np.uint64)
+        high, low = np.divmod(numbers, 2**half)
         for key in keys:
-            high, low = low, high ^ (_mix(low + key) >> (64 - half))
+            high ^= _mix(low + key) >> (64 - half)
+            high, low = low, high
         values = high << half | low
         yield values[values < size].astype(np.int64)
 

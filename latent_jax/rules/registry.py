@@ -45,14 +45,16 @@ class Registry:
         With x the levels of a document, count(P) is the number of documents where every premise
         has x > 0, and count(P, Q) the number where every premise has x > x_Q > 0.
         """
-        *features, conclusion = (
-            whole_number("a feature", feature, 0, len(self._levels) - 1)
-            for feature in (*np.ravel(premises).tolist(), conclusion)
-        )
+        last = len(self._levels) - 1
+        given = np.ravel(premises).tolist()
+        features = [whole_number("a feature", premise, 0, last) for premise in given]
+        conclusion = whole_number("a feature", conclusion, 0, last)
         if len(features) not in (1, 2) or len(set(features)) != len(features):
             raise InputError(f"a rule has one premise or two distinct ones, not {premises!r}")
         lowest = self._levels[features].min(axis=0)
-        return int(np.count_nonzero(lowest)), int(joint_count(lowest, self._levels[conclusion]))
+        support = np.count_nonzero(lowest)
+        joint = joint_count(lowest, self._levels[conclusion])
+        return int(support), int(joint)
 
     def confidence(self, premises: int | Sequence[int], conclusion: int) -> float:
         """p̂ = (count(P, Q) + β) / (count(P) + 2β) of any rule."""

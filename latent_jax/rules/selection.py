@@ -42,9 +42,10 @@ def sample_rules(
     conclusions = candidates.conclusions
     documents = candidates.levels.shape[1]
     rules: list[Rule] = []
-    for drawn in shuffled(len(pairs) * len(conclusions), seed, _BATCH // max(512, documents)):
-        pair, column = np.divmod(drawn, len(conclusions))
-        pair = pairs.start + pair
+    batch = _BATCH // max(512, documents)
+    for drawn in shuffled(len(pairs) * len(conclusions), seed, batch):
+        row, column = np.divmod(drawn, len(conclusions))
+        pair = pairs.start + row
         conclusion = conclusions[column]
         joint = joint_count(candidates.lowest(pair), candidates.levels[conclusion])
         kept = np.flatnonzero(joint)[: n - len(rules)]
@@ -68,14 +69,19 @@ def top_rules(
     def rules_of(pair: int, bound: Rule) -> Iterator[Rule]:
         yield bound  # The merge comes back for more only if this pair makes the list.
         conclusions, joint = _best_conclusions(candidates, pair, n)
-        for i in range(len(joint)):
-            yield from _as_rules(candidates, np.array([pair]), conclusions[[i]], joint[[i]], beta)
+        for index in range(len(joint)):
+            yield from _as_rules(
+                candidates, np.array([pair]), conclusions[[index]], joint[[index]], beta
+            )
 
     bounds = _as_rules(candidates, best, np.full(len(best), _UNCOUNTED), peaks[best], beta)
-    merged = heapq.merge(
-        *map(rules_of, best.tolist(), bounds), key=lambda r: (-r.confidence, -r.support, r[:2])
-    )
-    return list(itertools.islice((rule for rule in merged if rule.conclusion != _UNCOUNTED), n))
+    merged = heapq.merge(*map(rules_of, best.tolist(), bounds), key=_best_first)
+    counted = (rule for rule in merged if rule.conclusion != _UNCOUNTED)
+    return list(itertools.islice(counted, n))
+
+
+def _best_first(rule: Rule) -> tuple[float, int, tuple[int, ...], int]:
+    return -rule.confidence, -rule.support, rule.premises, rule.conclusion
 
 
 def _best_pairs(
@@ -85,17 +91,20 @@ def _best_pairs(
     n: int,
     beta: Fraction,
 ) -> Int[np.ndarray, " n"]:
+    """The n pairs whose best rules come first, in the order of `_best_first`."""
     support = candidates.support[pairs].astype(np.int32)
     best = confidence(support, peaks[pairs], beta)
     cut = max(0, len(pairs) - n)
     near = np.flatnonzero(best >= np.partition(best, cut)[cut])
     low, high = candidates.premises(pairs[near]).T
-    return pairs[near[np.lexsort((high, low, -support[near], -best[near]))[:n]]]
+    order = np.lexsort((high, low, -support[near], -best[near]))
+    return pairs[near[order[:n]]]
 
 
 def _best_conclusions(
     candidates: Candidates, pair: int, n: int
 ) -> tuple[Int[np.ndarray, " n"], Int[np.ndarray, " n"]]:
+    """A pair's n most frequent conclusions, and count(P, Q) of each."""
     (lowest,) = candidates.lowest(np.array([pair]))
     documents = np.flatnonzero(lowest > 1)
     joint = joint_count(lowest[documents], candidates.levels.take(documents, axis=1))

@@ -9,6 +9,7 @@ from typing import Protocol
 
 import jax
 import numpy as np
+from jaxtyping import Int
 
 from latent_jax import hosts
 from latent_jax.progress import progress_bar
@@ -29,31 +30,35 @@ def count_all(candidates: Candidates, beta: Fraction, bins: int, store: Store | 
     counter = Counter(candidates, beta, bins)
     size = counter.tiling.shift
     job = _job_name(candidates, beta, bins, counter.tiling._replace(threads=0))
-    firsts = range(0, len(counter.tiles), size)[jax.process_index() :: jax.process_count()]
+    firsts = range(0, len(counter.tiles), size)
+    own_firsts = firsts[jax.process_index() :: jax.process_count()]
     total = Summary(np.zeros((2, bins), np.int64), np.zeros_like(candidates.support))
 
     def pairs_of(tiles: Sequence[Tile]) -> slice:
-        return slice(*candidates.offsets[[tiles[0].rows.start, tiles[-1].rows.stop]])
+        start = candidates.offsets[tiles[0].rows.start]
+        stop = candidates.offsets[tiles[-1].rows.stop]
+        return slice(start, stop)
 
-    def merge(pairs: slice | np.ndarray, found: Summary, into: Summary) -> None:
+    def merge(pairs: slice | Int[np.ndarray, " n"], found: Summary, into: Summary) -> None:
         into.histogram[:] += found.histogram
         into.peaks[pairs] = np.maximum(into.peaks[pairs], found.peaks)
 
-    left = {}
-    for first in firsts:
+    unfinished = {}
+    for first in own_firsts:
         name = f"{job}-{first}"
         tiles = counter.tiles[first : first + size]
-        if store is not None and (kept := store.get(name)):
+        kept = None if store is None else store.get(name)
+        if kept:
             merge(pairs_of(tiles), Summary(**kept), total)
         else:
-            left[name] = tiles
+            unfinished[name] = tiles
 
-    queue = list(itertools.chain(*left.values()))
+    queue = list(itertools.chain(*unfinished.values()))
     with (
         contextlib.closing(counter.count(queue)) as counted,
         progress_bar("Counting rules", len(queue), "tile") as bar,
     ):
-        for name, tiles in left.items():
+        for name, tiles in unfinished.items():
             span = pairs_of(tiles)
             shift = Summary(np.zeros_like(total.histogram), np.zeros_like(total.peaks[span]))
             for pairs, found in itertools.islice(counted, len(tiles)):
@@ -62,7 +67,8 @@ def count_all(candidates: Candidates, beta: Fraction, bins: int, store: Store | 
             if store is not None:
                 store[name] = shift._asdict()
             merge(span, shift, total)
-    histograms, peaks = map(hosts.gather, total)
+    histograms = hosts.gather(total.histogram)
+    peaks = hosts.gather(total.peaks)
     return Summary(np.sum(histograms, axis=0), np.max(peaks, axis=0))
 
 

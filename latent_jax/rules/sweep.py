@@ -51,7 +51,8 @@ def make_schedule(
     """Lays out conclusions in the order given. Sorted by frequency, they need the least padding."""
     firsts = np.arange(0, len(levels), group_size)
     longest = np.maximum.reduceat(np.count_nonzero(follows, axis=1), firsts)
-    starts = np.cumsum([0, *(longest + slab_size - 1) // slab_size])
+    slab_counts = (longest + slab_size - 1) // slab_size
+    starts = np.cumsum([0, *slab_counts])
     shape = (padded_size(int(starts[-1])), group_size, slab_size)
     documents = np.zeros(shape, np.int32)
     slab_levels = np.full(shape, np.iinfo(levels.dtype).max, levels.dtype)
@@ -94,8 +95,9 @@ def sweep(
     def add_slab(slab: Array, joint: Array) -> Array:
         documents = schedule.documents[slab]
         levels = schedule.levels[slab][..., None]
-        a, b = (x.at[documents].get(mode="promise_in_bounds") > levels for x in (left, right))
-        return joint + pair_counts(a, b, joint.dtype, backend)
+        left_leads = left.at[documents].get(mode="promise_in_bounds") > levels
+        right_leads = right.at[documents].get(mode="promise_in_bounds") > levels
+        return joint + pair_counts(left_leads, right_leads, joint.dtype, backend)
 
     def add_slabs(first: Array, last: Array, joint: Array) -> Array:
         part = lax.fori_loop(first, last, add_slab, jnp.zeros(shape, jnp.uint8))
@@ -105,14 +107,14 @@ def sweep(
         tally, peak = state
         first = schedule.starts[group]
         last = schedule.starts[group + 1]
-        lap = 255 // slab_size
-        if lap and dtype != jnp.int8:
+        lap = 255 // slab_size  # Slabs whose counts fit a byte together.
+        if lap > 0 and dtype != jnp.int8:
             joint = _in_laps(first, last, lap, add_slabs, jnp.zeros(shape, dtype))
         else:
             joint = lax.fori_loop(first, last, add_slab, jnp.zeros(shape, dtype))
         tally += (joint[:, None] > limits[:, :, None]).sum(axis=2, dtype=tally_dtype)
         # A CPU would hand `joint.max` to a library's thread pool, and wait for it.
-        largest = lax.reduce(joint, dtype.type(0), lambda a, b: jnp.where(a > b, a, b), (1,))
+        largest = lax.reduce(joint, dtype.type(0), _larger, (1,))
         return tally, jnp.maximum(peak, largest)
 
     def add_groups(first: Array, last: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -127,6 +129,10 @@ def sweep(
     return total.sum(axis=2), peak
 
 
+def _larger(first: Int[Array, ""], second: Int[Array, ""]) -> Int[Array, ""]:
+    return jnp.where(first > second, first, second)
+
+
 def _in_laps(
     start: Array, stop: Array, lap: int, body: Callable[[Array, Array, State], State], state: State
 ) -> State:
@@ -137,4 +143,5 @@ def _in_laps(
         last = jnp.minimum(first + lap, stop)
         return last, body(first, last, state)
 
-    return lax.while_loop(lambda carry: carry[0] < stop, step, (start, state))[1]
+    _, state = lax.while_loop(lambda carry: carry[0] < stop, step, (start, state))
+    return state

@@ -37,10 +37,11 @@ def cohen_kappa(table: Float[np.ndarray, "*batch k k"]) -> Float[np.ndarray, "*b
 
 
 def agreement(first: Sequence[str], second: Sequence[str], seed: int = 0) -> Agreement:
+    """Compares two judges' labels for the same rules. `seed` fixes the interval's draws."""
     if not len(first) or len(first) != len(second) or {*first, *second} - set(LABELS):
         raise InputError(f"agreement needs two labels from {LABELS} for each of one or more rules")
     pairs = list(zip(first, second, strict=True))
-    confusion = {a: {b: pairs.count((a, b)) for b in LABELS} for a in LABELS}
+    confusion = {row: {column: pairs.count((row, column)) for column in LABELS} for row in LABELS}
     table = np.array([list(row.values()) for row in confusion.values()])
     share = float(np.trace(table) / len(pairs))
     if table.diagonal().max() == len(pairs):

@@ -4,7 +4,7 @@ import dataclasses
 import math
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Shaped
 from numpy.typing import ArrayLike
 
 from latent_jax.errors import InputError
@@ -72,14 +72,16 @@ def sal(
     counts = by_kind.sum(0)
     class_counts = dict(zip(LABELS, counts.sum(1).tolist(), strict=True))
     histograms = dict(zip(LABELS, counts.tolist(), strict=True))
-    if empty := [label for label, count in class_counts.items() if count == 0]:
+    empty = [label for label, count in class_counts.items() if count == 0]
+    if empty:
         reason = f"SAL is undefined, because no rule was judged {' or '.join(empty)}."
         return SalResult(class_counts, histograms, reason=reason)
 
     plug_in = jensen_shannon(counts)
     value, error = _jackknife(counts)
     rng = np.random.default_rng(seed)
-    null = jensen_shannon(np.sum([_shuffle(table, permutations, rng) for table in by_kind], 0))
+    shuffled = [_shuffle(table, permutations, rng) for table in by_kind]
+    null = jensen_shannon(np.sum(shuffled, axis=0))
     as_high = np.count_nonzero(null >= plug_in - 1e-12)  # Ties count, whatever their rounding.
     return SalResult(
         class_counts,
@@ -93,7 +95,10 @@ def sal(
 
 
 def _count(
-    confidences: np.ndarray, labels: np.ndarray, kinds: ArrayLike | None, bins: int
+    confidences: Float[np.ndarray, " rules"],
+    labels: Shaped[np.ndarray, " rules"],
+    kinds: ArrayLike | None,
+    bins: int,
 ) -> Int[np.ndarray, "kinds classes bins"]:
     kinds = np.zeros(labels.shape, int) if kinds is None else np.asarray(kinds)
     if confidences.ndim != 1 or not confidences.shape == labels.shape == kinds.shape:
@@ -101,12 +106,14 @@ def _count(
             "confidences, labels and kinds need one entry for each rule, but their shapes are "
             f"{confidences.shape}, {labels.shape} and {kinds.shape}"
         )
-    if unknown := set(labels.tolist()) - set(LABELS):
+    unknown = set(labels.tolist()) - set(LABELS)
+    if unknown:
         raise InputError(f"labels must be among {LABELS}, not {min(unknown, key=str)!r}")
     # An edge such as 0.35 has no exact float, and may have been rounded to just below itself.
     slack = 2 * float(np.finfo(np.float32 if confidences.dtype == np.float32 else float).eps)
     values = confidences.astype(float)
-    if (outside := values[~((values >= 0) & (values <= 1))]).size:
+    outside = values[~((values >= 0) & (values <= 1))]
+    if outside.size:
         raise InputError(f"confidences must lie in [0, 1], not {outside[0]}")
     bin_of = np.minimum(((values + slack) * bins).astype(int), bins - 1)
     class_of = np.array([LABELS.index(label) for label in labels.tolist()], int)
@@ -123,7 +130,8 @@ def _jackknife(counts: Int[np.ndarray, "classes bins"]) -> tuple[float, float]:
     estimate = θ − Σ_y (n_y − 1)(θ_y − θ), and variance = Σ_y (n_y − 1) mean_i (θ_yi − θ_y)².
     """
     plug_in = float(jensen_shannon(counts))
-    bias = variance = 0.0
+    bias = 0.0
+    variance = 0.0
     for y, histogram in enumerate(counts):
         size = histogram.sum()
         if size == 1:  # One rule says nothing about the spread of its class.
@@ -152,10 +160,10 @@ def _shuffle(
     for y, size in enumerate(counts.sum(1)):
         to_draw = np.full(permutations, size)
         in_later_bins = left.sum(1)
-        for b in range(counts.shape[1]):
-            in_later_bins -= left[:, b]
-            tables[:, y, b] = rng.hypergeometric(left[:, b], in_later_bins, to_draw)
-            to_draw -= tables[:, y, b]
+        for column in range(counts.shape[1]):
+            in_later_bins -= left[:, column]
+            tables[:, y, column] = rng.hypergeometric(left[:, column], in_later_bins, to_draw)
+            to_draw -= tables[:, y, column]
         left -= tables[:, y]
     return tables
 
@@ -164,5 +172,5 @@ def _entropy(p: Float[np.ndarray, "*batch bins"]) -> Float[np.ndarray, "*batch"]
     return -(p * np.log(np.where(p > 0, p, 1))).sum(-1)
 
 
-def _clip(value: float | np.ndarray) -> float:
+def _clip(value: float | Float[np.ndarray, ""]) -> float:
     return min(max(0.0, float(value)), MAX_SAL)

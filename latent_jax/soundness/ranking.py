@@ -12,7 +12,8 @@ def rank(intervals: Sequence[tuple[float, float]]) -> list[int]:
     ranks = [0] * len(intervals)
     current = 0
     floor = float("inf")
-    for place, index in enumerate(sorted(range(len(intervals)), key=lambda i: -intervals[i][1]), 1):
+    by_upper_end = sorted(range(len(intervals)), key=lambda index: -intervals[index][1])
+    for place, index in enumerate(by_upper_end, start=1):
         low, high = intervals[index]
         if high < floor:
             current = place

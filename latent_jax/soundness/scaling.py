@@ -6,13 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy
-from jaxtyping import Float
+from jaxtyping import Float, Shaped
 from numpy.typing import ArrayLike
 
 from latent_jax.errors import InputError
 
 MIN_TRAINING_POINTS = 3
 """Two points fit any law exactly, so a held-out score or an interval needs a third."""
+
+_MAX_EXPONENT = 700  # exp overflows a float64 just above this.
+
+_Points = Float[np.ndarray, " models"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +44,8 @@ class ScalingLaw:
     def interval(self, sal_values: ArrayLike) -> Float[np.ndarray, "2 ..."] | None:
         """The 95% prediction interval of a new model's error rate, taking its SAL as exact."""
         used = [(s, error) for s, error in self.points if s > 0]
-        if (n := len(used)) < MIN_TRAINING_POINTS:
+        n = len(used)
+        if n < MIN_TRAINING_POINTS:
             return None
         x, y = _linearise(*np.transpose(used))
         spread = np.linalg.norm(y - math.log(self.alpha) - self.beta * x) / math.sqrt(n - 2)
@@ -48,7 +53,7 @@ class ScalingLaw:
         leverage = 1 / n + (new - x.mean()) ** 2 / (n * x.var())
         margin = scipy.special.stdtrit(n - 2, 0.975) * spread * np.sqrt(1 + leverage)
         centre = math.log(self.alpha) + self.beta * new
-        return np.exp(-np.exp(np.minimum([centre + margin, centre - margin], 700)))
+        return np.exp(-np.exp(np.minimum([centre + margin, centre - margin], _MAX_EXPONENT)))
 
     def sal_needed(self, error_rate: float) -> float:
         """The SAL at which the law predicts this error rate."""
@@ -56,7 +61,8 @@ class ScalingLaw:
             raise InputError(
                 "accuracy does not rise with SAL under this law, so it sets no threshold"
             )
-        return math.exp(min(math.log(-math.log(error_rate) / self.alpha) / self.beta, 700))
+        log_sal = math.log(-math.log(error_rate) / self.alpha) / self.beta
+        return math.exp(min(log_sal, _MAX_EXPONENT))
 
 
 # Fitted under settings that the paper does not give, so they may not suit the SAL measured here.
@@ -76,7 +82,9 @@ def fit_scaling_law(
         raise InputError(f"each SAL needs one error rate, not shapes {s.shape} and {errors.shape}")
     if families is not None and len(families) != len(s):
         raise InputError(f"each SAL needs one family, not {len(families)} for {len(s)}")
-    if (bad := errors[~((errors > 0) & np.where(s > 0, errors < 1, errors <= 1))]).size:
+    possible = (errors > 0) & np.where(s > 0, errors < 1, errors <= 1)
+    bad = errors[~possible]
+    if bad.size:
         raise InputError(f"error rates must be fractions strictly between 0 and 1, not {bad[0]}")
     if len(np.unique(s[s > 0])) < 2:
         raise InputError("the fit needs two or more different SAL values above 0")
@@ -90,32 +98,38 @@ def fit_scaling_law(
     )
 
 
-def _linearise(s: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _linearise(s: _Points, errors: _Points) -> tuple[_Points, _Points]:
+    """ln s and ln(−ln ε), in which the law is a line, of the points with s > 0."""
     return np.log(s[s > 0]), np.log(-np.log(errors[s > 0]))
 
 
-def _fit(s: np.ndarray, errors: np.ndarray) -> ScalingLaw:
+def _fit(s: _Points, errors: _Points) -> ScalingLaw:
     beta, log_alpha = np.polyfit(*_linearise(s, errors), deg=1)
-    if abs(log_alpha) > 700:
+    if abs(log_alpha) > _MAX_EXPONENT:
         raise InputError("these SAL values are too close together to fit the law")
     return ScalingLaw(math.exp(log_alpha), float(beta))
 
 
-def _held_out(s: np.ndarray, errors: np.ndarray, groups: np.ndarray) -> float | None:
+def _held_out(s: _Points, errors: _Points, groups: Shaped[np.ndarray, " models"]) -> float | None:
+    """R², with each group predicted by a fit to the others."""
     predicted = np.empty(len(s))
-    for out in groups == np.unique(groups)[:, None]:
+    for group in np.unique(groups):
+        out = groups == group
         if len(np.unique(s[~out & (s > 0)])) < MIN_TRAINING_POINTS:
             return None
         predicted[out] = _fit(s[~out], errors[~out]).predict(s[out])
     return _r_squared(errors, predicted)
 
 
-def _r_squared(errors: np.ndarray, predicted: np.ndarray) -> float | None:
-    return float(1 - np.mean((errors - predicted) ** 2) / errors.var()) if np.ptp(errors) else None
+def _r_squared(errors: _Points, predicted: _Points) -> float | None:
+    if np.ptp(errors) == 0:
+        return None
+    return float(1 - np.mean((errors - predicted) ** 2) / errors.var())
 
 
 def _checked_sal(sal_values: ArrayLike) -> Float[np.ndarray, "..."]:
     s = np.asarray(sal_values, float)
-    if (bad := s[~(np.isfinite(s) & (s >= 0))]).size:
+    bad = s[~(np.isfinite(s) & (s >= 0))]
+    if bad.size:
         raise InputError(f"a SAL must be a number of 0 or more, not {bad[0]}")
     return s

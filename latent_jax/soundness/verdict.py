@@ -32,7 +32,11 @@ def gate(result: SalResult, judge_competent: bool, threshold: float = 0.10) -> V
 
     low, high = result.interval
     interval = f"The interval of SAL, {low:.3f} to {high:.3f},"
-    small = [f"{y} has {n}" for y, n in result.class_counts.items() if n < MIN_CLASS_SIZE]
+    small = [
+        f"{label} has {count}"
+        for label, count in result.class_counts.items()
+        if count < MIN_CLASS_SIZE
+    ]
     if small:
         doubts.append(f"Each class needs {MIN_CLASS_SIZE} rules, but {' and '.join(small)}.")
     if low < threshold <= high:

@@ -50,8 +50,6 @@ def _check(backend: Backend) -> None:
     rng = np.random.default_rng(0)
     left = rng.random((2, 300, 130)) < 0.5
     right = rng.random((2, 300, 520)) < 0.5
-    found, expected = (
-        jax.jit(functools.partial(pair_counts, backend=name))(left, right)
-        for name in (backend, "xla")
-    )
+    found = jax.jit(functools.partial(pair_counts, backend=backend))(left, right)
+    expected = jax.jit(functools.partial(pair_counts, backend="xla"))(left, right)
     np.testing.assert_array_equal(found, expected)

@@ -48,7 +48,9 @@ def pair_counts(
 
 
 def _kernel(lhs: Ref, rhs: Ref, counts: Ref, staging: Ref) -> None:
-    q, a, b = (lax.axis_index(name) for name in "qab")
+    q = lax.axis_index("q")
+    a = lax.axis_index("a")
+    b = lax.axis_index("b")
     _, columns, documents = rhs.shape
 
     def accumulate(total: Ref) -> Array:

@@ -60,12 +60,12 @@ def levels(
         raise ValueError(f"the kind of level must be 'layers' or 'tokens', not {kind!r}")
     if not 1 <= len(bounds) - 1 <= MOST_DOCUMENTS:
         raise ValueError(f"one call takes 1 to {MOST_DOCUMENTS} documents, not {len(bounds) - 1}")
-    at = functools.partial(_chosen().levels, x, weights, bias, bounds, kind=kind)
+    levels_at = functools.partial(_chosen().levels, x, weights, bias, bounds, kind=kind)
     if not isinstance(threshold, tuple):
-        return at(threshold)
+        return levels_at(threshold)
     if _chosen() is _module("xla"):
-        return jax.vmap(at)(jnp.array(threshold))
-    return jnp.stack([at(value) for value in threshold])
+        return jax.vmap(levels_at)(jnp.array(threshold))
+    return jnp.stack([levels_at(value) for value in threshold])
 
 
 def _chosen() -> ModuleType:
@@ -79,8 +79,9 @@ def _module(backend: Backend) -> ModuleType:
 def _check(backend: Backend) -> None:
     """Compares with XLA on small integers, whose products are exact at any precision."""
     draw = functools.partial(np.random.default_rng(0).integers, -2, 3)
-    shapes = (2, 200, 192), (2, 4096, 192), (2, 4096)
-    x, weights, bias = (jnp.asarray(draw(shape), jnp.float32) for shape in shapes)
+    x = jnp.asarray(draw((2, 200, 192)), jnp.float32)
+    weights = jnp.asarray(draw((2, 4096, 192)), jnp.float32)
+    bias = jnp.asarray(draw((2, 4096)), jnp.float32)
     inputs = x, weights, bias - 50
     bounds = jnp.array([0, 7, 7, 150, 190])
     kernel = _module(backend)

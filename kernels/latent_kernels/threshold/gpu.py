@@ -110,12 +110,14 @@ def _levels_kernel(
 
     def add_layer(layer: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         total, count = carry
-        total = lax.fori_loop(0, tiles, lambda tile, t: t + code(layer, tile).sum(axis=1), total)
+        total = lax.fori_loop(
+            0, tiles, lambda tile, so_far: so_far + code(layer, tile).sum(axis=1), total
+        )
         return total, count + jnp.where(total > threshold, 1.0, 0.0)
 
     def add_tile(tile: Array, count: Array) -> Array:
         total = lax.fori_loop(
-            0, layers, lambda layer, t: t + code(layer, tile), _zeros(jnp.float32)
+            0, layers, lambda layer, so_far: so_far + code(layer, tile), _zeros(jnp.float32)
         )
         return count + jnp.where(total > threshold, 1.0, 0.0).sum(axis=1)
 
@@ -142,9 +144,8 @@ def _product(left: Ref, right: Ref) -> Float[Array, "ROWS COLUMNS"]:
             for rows in (ROWS, COLUMNS)
         ]
         grid = (left.shape[1] // depth,)
-        plgpu.emit_pipeline(step, grid=grid, in_specs=specs, max_concurrent_steps=STAGES)(
-            left, right
-        )
+        pipeline = plgpu.emit_pipeline(step, grid=grid, in_specs=specs, max_concurrent_steps=STAGES)
+        pipeline(left, right)
         return total[...]
 
     return pl.run_scoped(accumulate, plgpu.ACC((ROWS, COLUMNS), jnp.float32))

@@ -20,7 +20,7 @@ def pad_axis(array: Array, axis: int, multiple: int) -> Array:
 
 def pad_features(
     weights: Float[Array, "L C d"], bias: Float[Array, "L C"], multiple: int
-) -> tuple[Array, Array]:
+) -> tuple[Float[Array, "L padded d"], Float[Array, "L padded"]]:
     """Appends features that are never active."""
     return pad_axis(weights, 1, multiple), pad_axis(bias, 1, multiple)
 
@@ -42,7 +42,8 @@ def compact(
     flat = bits.swapaxes(0, 1).ravel()
     counts = _popcount(flat)
     starts = counts.cumsum() - counts
-    index = jnp.zeros(capacity, jnp.int32).at[starts].add(1, mode="drop").cumsum() - 1
+    words_begun = jnp.zeros(capacity, jnp.int32).at[starts].add(1, mode="drop")
+    index = words_begun.cumsum() - 1  # The word that holds each set bit.
     bit = _nth_set_bit(flat[index], jnp.arange(capacity) - starts[index])
     row, word = jnp.divmod(index, words)
     return row % layers, row // layers, bit * words + word
@@ -57,5 +58,5 @@ def _nth_set_bit(word: UInt32[Array, " N"], n: Int[Array, " N"]) -> Int[Array, "
     return position.astype(jnp.int32)
 
 
-def _popcount(words: Array) -> Array:
+def _popcount(words: UInt32[Array, "..."]) -> Int[Array, "..."]:
     return lax.population_count(words).astype(jnp.int32)

@@ -45,11 +45,17 @@ def active_bits(
         out_shape=jax.ShapeDtypeStruct((layers, x.shape[1], words), jnp.int32),
         grid=(layers, x.shape[1] // block, tiles, BITS),
         in_specs=[
-            pl.BlockSpec((None, block, width), lambda i, t, w, b: (i, t, 0)),
-            pl.BlockSpec((None, LANES, width), lambda i, t, w, b: (i, b * tiles + w, 0)),
-            pl.BlockSpec((None, 1, LANES), lambda i, t, w, b: (i, 0, b * tiles + w)),
+            pl.BlockSpec((None, block, width), lambda layer, tile, word, bit: (layer, tile, 0)),
+            pl.BlockSpec(
+                (None, LANES, width), lambda layer, tile, word, bit: (layer, bit * tiles + word, 0)
+            ),
+            pl.BlockSpec(
+                (None, 1, LANES), lambda layer, tile, word, bit: (layer, 0, bit * tiles + word)
+            ),
         ],
-        out_specs=pl.BlockSpec((None, block, LANES), lambda i, t, w, b: (i, t, w)),
+        out_specs=pl.BlockSpec(
+            (None, block, LANES), lambda layer, tile, word, bit: (layer, tile, word)
+        ),
         compiler_params=pltpu.CompilerParams(("parallel", "parallel", "parallel", "arbitrary")),
         interpret=interpret,
     )(x, weights, bias[:, None])
@@ -82,10 +88,12 @@ def levels(
     block = token_block(width)
     x = pad_axis(x, 1, block)
     weights, bias = pad_features(weights, bias, LANES)
-    starts, stops = (pad_axis(edge[:, None], 0, SUBLANES) for edge in (bounds[:-1], bounds[1:]))
+    starts = pad_axis(bounds[:-1, None], 0, SUBLANES)
+    stops = pad_axis(bounds[1:, None], 0, SUBLANES)
     rows = len(starts)
 
     def order(layer: Any, tile: Any) -> tuple[Any, Any]:
+        """To the grid's two inner axes i and j, and back: it is its own inverse."""
         return (layer, tile) if kind == "layers" else (tile, layer)
 
     edges = pl.BlockSpec((rows, 1), lambda c, i, j: (0, 0))

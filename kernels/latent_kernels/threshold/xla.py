@@ -32,8 +32,12 @@ def active_bits(
 
         def add_tile(tile: Array, packed: Array) -> Array:
             product, offset = _tile(inputs, weights, bias, layer, tile, planes * words)
-            parts = zip(jnp.split(product, planes, axis=1), jnp.split(offset, planes), strict=True)
-            bits = ((p + b > 0).astype(jnp.uint32) << i for i, (p, b) in enumerate(parts))
+            products = jnp.split(product, planes, axis=1)
+            offsets = jnp.split(offset, planes)
+            bits = (
+                (products[plane] + offsets[plane] > 0).astype(jnp.uint32) << plane
+                for plane in range(planes)
+            )
             first = jnp.asarray(tile * planes, jnp.uint32)
             return packed | functools.reduce(operator.or_, bits) << first
 
