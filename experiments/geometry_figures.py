@@ -8,7 +8,7 @@ from typing import Any
 import published
 from suite import Suite
 
-from latent_jax.report import figures
+from latent_jax.report import geometry_figures
 from latent_jax.report.panels import finish, plain_label, profile
 
 # The paper gives these names only in part. The Hub ids are our reading of them.
@@ -49,8 +49,8 @@ def table_1(suite: Suite) -> list[tuple]:
 
 if __name__ == "__main__":
     suite = Suite(__doc__, "geometry", "geometry_paper", MODELS)
-    suite.rows("figure_1", figures.omega_density)
-    suite.rows("figure_2", figures.spectra)
+    suite.rows("figure_1", geometry_figures.omega_density)
+    suite.rows("figure_2", geometry_figures.spectra)
     suite.figure("figure_3", order_parameter, 3.8)
     suite.table("table_1", ("source", "model", "block", "omega", "omega_ordinary"), table_1(suite))
     suite.finish()

@@ -9,11 +9,14 @@ import sys
 from pathlib import Path
 
 from latent_jax import report
-from latent_jax.pipeline.folder import RunFolder
+from latent_jax.config import shareable
+from latent_jax.pipeline import publishing
+from latent_jax.pipeline.store.folder import RunFolder
+from latent_jax.report.results import Part
 
 if __name__ == "__main__":
-    results = RunFolder(Path(sys.argv[1])).results()
-    for name in ("geometry", "analyses"):
-        results.summaries.pop(name, None)
-    page = report.render(results, example=True)["report.html"]
+    results = RunFolder.existing(sys.argv[1]).results()
+    chapters = [own for own in publishing.chapters(results) if own.part is Part.SOUNDNESS]
+    settings = shareable(results.summaries["config"]["config"])
+    page = report.render(results, chapters, settings, example=True)["report.html"]
     Path(report.__file__).with_name("example.html").write_bytes(page)

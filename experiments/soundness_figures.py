@@ -11,11 +11,11 @@ import numpy as np
 import published
 from suite import Suite
 
-from latent_jax.pipeline.accuracies import family_of, short_name
-from latent_jax.report import Results, comparison_figures, figures
+from latent_jax.report import Results, comparison_figures, soundness_figures
 from latent_jax.report.page import example_rules
 from latent_jax.report.panels import GREY, finish
 from latent_jax.soundness import PAPER_LAW
+from latent_jax.soundness.accuracies import family_of, short_name
 
 THEIRS = {short_name(model): row for model, row in published.SOUNDNESS.items()}
 WITH_SAL = {name: row for name, row in THEIRS.items() if row.sal}
@@ -27,7 +27,7 @@ def ranked(suite: Suite) -> dict[str, Any]:
 
 
 def densities(figure: Any, results: Results) -> None:
-    figures.confidences(figure, results)
+    soundness_figures.confidences(figure, results)
     if not results.summaries["judge"]["check"]["competent"]:
         figure.supxlabel("The judge failed its check: do not trust these classes.", color="red")
 
@@ -41,7 +41,8 @@ def scaling_law(figure: Any, suite: Suite) -> None:
     grid = np.linspace(0, 0.3, 100)
     error.plot(grid, PAPER_LAW.predict(grid), ":", color=GREY, label="Published law")
     for run, label, colour in comparison_figures.coloured(ranked(suite)):
-        value, known = run["sal"]["sal"], THEIRS.get(run["name"])
+        value = run["sal"]["sal"]
+        known = THEIRS.get(run["name"])
         if known:
             accuracy.plot(value, known.accuracy, "o", color=colour, label=f"{label}, our SAL")
             error.plot(value, 1 - known.accuracy, "o", color=colour)

@@ -5,15 +5,13 @@ import csv
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
-from latent_jax import cli
-from latent_jax.pipeline import storage
-from latent_jax.pipeline.accuracies import short_name
-from latent_jax.pipeline.folder import RunFolder
+from latent_jax import cli, files
+from latent_jax.pipeline.store.folder import RunFolder
 from latent_jax.report import Results, rendering
 from latent_jax.report.panels import plain_label
+from latent_jax.soundness.accuracies import short_name
 
 _LAW_FLAGS = ("--config.sal.table=", "--config.sal.target_accuracy=")
 
@@ -33,12 +31,17 @@ class Suite:
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-        parser.add_argument("--workdir", required=True, type=Path)
+        parser.add_argument("--workdir", help="needed unless it is a dry run")
+        parser.add_argument("--dry-run", action="store_true", help="print what each model needs")
         parser.add_argument("--models", nargs="+", default=models, help="default: the paper's")
         parser.add_argument("--config", default=config, help=f"default: {config}")
         parser.add_argument("--command", default=command, choices=[command, "audit"])
         arguments, overrides = parser.parse_known_args()
-        self._folder, self._left, finished = arguments.workdir.expanduser(), {}, []
+        if not (arguments.workdir or arguments.dry_run):
+            parser.error("--workdir is required")
+        self._folder = files.local_folder(arguments.workdir or "")
+        self._left = {}
+        finished = []
         if len(set(map(short_name, arguments.models))) < len(arguments.models):
             parser.error("two models have the same name, and would share a folder")
         # The law is fitted to the SAL of all the models, so only the comparison gets its table.
@@ -47,20 +50,23 @@ class Suite:
             folder = self._folder / "runs" / short_name(model)
             flags = [f"--config={arguments.config}", *own, f"--config.model.name={model}"]
             run = [sys.executable, "-m", "latent_jax", arguments.command, *flags]
-            if code := subprocess.call([*run, f"--workdir={folder}"]):
+            place = "--dry-run" if arguments.dry_run else f"--workdir={folder}"
+            if code := subprocess.call([*run, place]):
                 self._left[model] = code
             else:
                 finished.append(folder)
+        if arguments.dry_run:
+            sys.exit(int(bool(self._left)))
         if not finished:
             self.finish()
         compare = ["compare", *map(str, finished), f"--config={arguments.config}", *overrides]
         if code := cli.main([*compare, f"--workdir={self._folder / 'comparison'}"]):
             sys.exit(code)
-        self.comparison = storage.read_json(self._folder / "comparison" / "comparison.json")
+        self.comparison = files.read_json(self._folder / "comparison" / "comparison.json")
         self.runs: dict[str, Results] = {f.name: RunFolder(f).results() for f in finished}
 
     def figure(self, name: str, draw: Callable[[Any, "Suite"], None], height: float) -> None:
-        storage.write_bytes(self._folder / f"{name}.png", rendering.png(draw, self, height))
+        files.write_bytes(self._folder / f"{name}.png", rendering.png(draw, self, height))
 
     def rows(self, name: str, draw: Callable[[Any, Results], None]) -> None:
         """A figure of a run's report, with a row for each model."""

@@ -1,3 +1,5 @@
+from . import devices as devices
+from . import hosts as hosts
 from .crosscoder import encode_text as encode_text
 from .crosscoder import load_crosscoder as load_crosscoder
 from .errors import InputError as InputError
@@ -5,5 +7,8 @@ from .geometry import critical_depth as critical_depth
 from .geometry import omega as omega
 from .models import load_model as load_model
 from .rules import count_rules as count_rules
+from .run import Run as Run
+from .run import audit as audit
+from .run import load_run as load_run
 from .soundness import fit_scaling_law as fit_scaling_law
 from .soundness import sal as sal

@@ -1,47 +1,79 @@
-"""The `latent-jax` command: flags in, one pipeline call out."""
+"""The `latent-jax` command: flags in, one call out. Only this module prints."""
 
 import argparse
+import contextlib
 import io
+import logging
+import runpy
 import sys
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, NoReturn
 
-from latent_jax import pipeline
-from latent_jax.config import load_config
-from latent_jax.errors import AwaitingAnswers, InputError
+from latent_jax import commands, interrupts, pipeline
+from latent_jax.config import named_settings
+from latent_jax.errors import AwaitingAnswers, InputError, first_line
+from latent_jax.pipeline import catalogue
+
+EXIT_BAD_INPUT = 2
+EXIT_AWAITING_ANSWERS = 3
 
 _USAGE = "latent-jax COMMAND [--config=FILE[:ARG]] [--config.KEY=VALUE ...] --workdir=DIR"
-_EPILOG = """commands that run a model, after the stages that they need and the folder lacks:
-  audit               both analyses
-  geometry            Omega, spectra, the critical depth, and a verdict on each claim of the paper
-  sal                 the Soundness-Aware Level and its verdict, through these stages:
-    traces            have the model solve the problems itself
-    activations       store the sampled layers of the residual stream
-    crosscoder        train the crosscoder
-    spans             find each feature's top spans
-    features          explain each feature, and verify the explanation
-    rules             count rules of one and two premises
-    judge             check the judge, and have it label a sample of rules
+_EPILOG = """commands that compute, after the stages that they need and the folder lacks:
+{stages}
 
 commands that read results:
-  compare RUN_DIR...  one report over several runs, with a ranking
-  law TABLE           refit the scaling law on a table of model, sal and accuracy
-  sheet FILE.csv      export a blind sample of a run's judged rules, for a person to label
-  agreement FILE.csv  compare the labels of that sheet with the judge's
+{readers}
 
-example:
+A folder remembers its settings, so a command on it changes only those that it names:
   latent-jax geometry --config.model.name=openai-community/gpt2 \\
       --config.data.path=problems.jsonl --workdir=runs/gpt2
+  latent-jax sal --workdir=runs/gpt2
 
 exit codes: 2 for bad input, 3 while batch files await their answers"""
 
-_STAGES = ("traces", "activations", "crosscoder", "spans", "features", "rules", "judge")
-_RUNS = ("audit", "geometry", "sal", *_STAGES)
-_READERS = ("compare", "law", "sheet", "agreement")
 
-_EXIT_BAD_INPUT = 2
-EXIT_AWAITING_ANSWERS = 3
-_EXIT_INTERRUPTED = 130
+class _Reader(NamedTuple):
+    """A command that reads results: its operand, its help, and the call that flags make."""
+
+    operand: str
+    help: str
+    call: Callable[[argparse.Namespace, dict[str, Any]], object]
+
+
+_READERS = {
+    "status": _Reader(
+        "RUN_DIR",
+        "Show what ran, when, with what, and at what cost and size.",
+        lambda flags, _: commands.status(flags.paths[0]),
+    ),
+    "clean": _Reader(
+        "RUN_DIR",
+        "Free the disk of what can be computed again.",
+        lambda flags, _: commands.clean(
+            flags.paths[0], dry_run=flags.dry_run, everything=flags.all
+        ),
+    ),
+    "compare": _Reader(
+        "RUN_DIR...",
+        "Write one report over several runs, with a ranking.",
+        lambda flags, named: commands.compare(flags.paths, flags.workdir, named),
+    ),
+    "law": _Reader(
+        "TABLE",
+        "Refit the scaling law on a table of model, sal and accuracy.",
+        lambda flags, named: commands.refit(flags.paths[0], flags.workdir, named),
+    ),
+    "sheet": _Reader(
+        "FILE.csv",
+        "Export a blind sample of a run's judged rules, for a person to label.",
+        lambda flags, _: commands.export_sheet(flags.workdir, flags.paths[0], flags.rules),
+    ),
+    "agreement": _Reader(
+        "FILE.csv",
+        "Compare the labels of that sheet with the judge's.",
+        lambda flags, _: commands.score_sheet(flags.workdir, flags.paths[0]),
+    ),
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -53,68 +85,112 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every locale has Greek letters.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _dispatch(*_parse(sys.argv[1:] if argv is None else argv))
+        flags, named = parse(sys.argv[1:] if argv is None else argv)
+        with _printing():
+            if flags.command in _READERS:
+                _READERS[flags.command].call(flags, named)
+            elif flags.dry_run:
+                pipeline.dry_run(flags.command, named, flags.workdir)
+            else:
+                pipeline.run(flags.command, named, flags.workdir, switch_inputs=flags.switch_inputs)
     except AwaitingAnswers as pause:
         print(f"\n{pause}")
         return EXIT_AWAITING_ANSWERS
     except (InputError, OSError) as error:
         print("latent-jax:", *str(error).splitlines(), file=sys.stderr)
-        return _EXIT_BAD_INPUT
+        return EXIT_BAD_INPUT
     except KeyboardInterrupt:
-        print("latent-jax: interrupted; the same command resumes the run", file=sys.stderr)
-        return _EXIT_INTERRUPTED
+        print(interrupts.MESSAGE, file=sys.stderr)
+        return interrupts.EXIT_CODE
     return 0
 
 
-def _dispatch(arguments: argparse.Namespace, overrides: dict[str, str]) -> None:
-    config, workdir, paths = (
-        load_config(arguments.config, overrides),
-        arguments.workdir,
-        arguments.paths,
+def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
+    """The flags, and the settings that they name."""
+    plugins = _Parser(add_help=False, allow_abbrev=False)
+    plugins.add_argument(
+        "--plugin", action="append", metavar="FILE", help="a Python file of analyses or stages"
     )
-    match arguments.command:
-        case command if arguments.dry_run:
-            pipeline.dry_run(command, config)
-        case "compare":
-            pipeline.compare(paths, workdir, config)
-        case "law":
-            pipeline.refit(paths[0], workdir, config)
-        case "sheet":
-            pipeline.export_sheet(workdir, paths[0], arguments.rules)
-        case "agreement":
-            pipeline.score_sheet(workdir, paths[0])
-        case command:
-            pipeline.run(command, config, workdir)
-
-
-def _parse(argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, str]]:
+    for file in plugins.parse_known_args(argv)[0].plugin or ():
+        _load_plugin(file)
     parser = _Parser(
         prog="latent-jax",
         usage=_USAGE,
         description="Audit a language model from its residual stream.",
-        epilog=_EPILOG,
+        epilog=_epilog(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
+        parents=[plugins],
     )
     add = parser.add_argument
-    add("command", choices=_RUNS + _READERS, metavar="COMMAND", help="see below")
+    add("command", choices=[*catalogue.commands(), *_READERS], metavar="COMMAND", help="see below")
     add("paths", nargs="*", default=[], help=argparse.SUPPRESS)
     add("--workdir", metavar="DIR", help="the run folder")
     add("--config", metavar="FILE[:ARG]", help="a file with get_config(), or a packaged one's name")
-    add("--dry-run", action="store_true", help="print what the run would need, and stop")
+    add("--switch-inputs", action="store_true", help="allow another model or corpus in the folder")
+    add("--dry-run", action="store_true", help="print what would be needed or removed, and stop")
+    add("--all", action="store_true", help="clean away the results of other settings too")
     add("--rules", type=int, default=100, metavar="N", help="the size of a sheet (default: 100)")
-    flags = dict.fromkeys(arg.partition("=")[0] for arg in argv if arg.startswith("--config."))
-    for flag in flags:
+    settings = dict.fromkeys(arg.partition("=")[0] for arg in argv if arg.startswith("--config."))
+    for flag in settings:
         add(flag, dest=flag, help=argparse.SUPPRESS)
-    arguments = parser.parse_intermixed_args(argv)
+    flags, unknown = parser.parse_known_intermixed_args(argv)
+    if unknown:  # Its value may be a key.
+        parser.error(f"unrecognized arguments: {unknown[0].partition('=')[0]}")
+    _check_operands(parser, flags)
+    overrides = {flag.removeprefix("--config."): vars(flags)[flag] for flag in settings}
+    return flags, named_settings(flags.config, overrides)
 
-    command, paths = arguments.command, arguments.paths
-    if command in _RUNS and paths:
-        parser.error(f"unrecognized arguments: {' '.join(paths)}")
-    if command in _READERS and arguments.dry_run:
-        parser.error(f"{command} runs no model, so it has no dry run")
-    if command in _READERS and not (paths if command == "compare" else len(paths) == 1):
-        parser.error(f"{command} takes {'run folders' if command == 'compare' else 'one file'}")
-    if not (arguments.workdir or arguments.dry_run):
+
+def _check_operands(parser: _Parser, flags: argparse.Namespace) -> None:
+    reader = _READERS.get(flags.command)
+    if reader and reader.operand == "RUN_DIR":
+        flags.paths += [flags.workdir] if flags.workdir else []
+    elif not (flags.workdir or flags.dry_run):
         parser.error("--workdir is required")
-    return arguments, {flag.removeprefix("--config."): vars(arguments)[flag] for flag in flags}
+    if reader is None:
+        if flags.paths:
+            parser.error(f"{flags.command} takes only flags: name its folder with --workdir")
+        return
+    if flags.dry_run and flags.command != "clean":
+        parser.error(f"{flags.command} runs no model, so it has no dry run")
+    if not flags.paths or (len(flags.paths) > 1 and not reader.operand.endswith("...")):
+        parser.error(f"{flags.command} takes {reader.operand}")
+
+
+def _epilog() -> str:
+    stages = {"audit": "Do all of the following."}
+    stages |= {name: own.help for name, own in catalogue.STAGES.items() if own.command}
+    readers = {f"{name} {reader.operand}": reader.help for name, reader in _READERS.items()}
+    return _EPILOG.format(
+        stages="\n".join(f"  {name:20}{text}" for name, text in stages.items()),
+        readers="\n".join(f"  {name:20}{text}" for name, text in readers.items()),
+    )
+
+
+def _load_plugin(file: str) -> None:
+    try:
+        runpy.run_path(file)
+    except Exception as error:  # The user's own code.
+        raise InputError(
+            f"{file} failed with {type(error).__name__}: {first_line(error)}"
+        ) from error
+
+
+@contextlib.contextmanager
+def _printing() -> Iterator[None]:
+    """Prints what the library logs: findings to standard output, and warnings to standard error."""
+    findings = logging.StreamHandler(sys.stdout)
+    findings.addFilter(lambda record: record.levelno < logging.WARNING)
+    warnings = logging.StreamHandler(sys.stderr)
+    warnings.setLevel(logging.WARNING)
+    log = logging.getLogger("latent_jax")
+    before = log.handlers, log.level, log.propagate
+    log.handlers = [findings, warnings]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.handlers, level, log.propagate = before
+        log.setLevel(level)

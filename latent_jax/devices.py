@@ -13,6 +13,19 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def local_count() -> int:
+    return jax.local_device_count()
+
+
+def kinds() -> list[str]:
+    """The kind of each device, on all hosts."""
+    return [device.device_kind for device in jax.devices()]
+
+
+def describe() -> str:
+    return f"{len(kinds())} × {kinds()[0]}, with {device_memory() / 1e9:.0f} GB each"
+
+
 def resolve_dtype(dtype: str) -> str:
     """`auto` is bfloat16 on a TPU or a GPU from Ampere on, else float32: float16 can overflow."""
     if dtype != "auto":

@@ -1,11 +1,14 @@
 """Several hosts that run one job together, through `jax.distributed`."""
 
+from typing import Any
+
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
 # Arrays cross between hosts through the devices, so they go in pieces.
 _PIECE_BYTES = 2**26
+_A_YEAR_IN_MILLISECONDS = 365 * 24 * 3600 * 1000
 
 
 def connect(coordinator: str, count: int, index: int) -> None:
@@ -18,6 +21,8 @@ def connect(coordinator: str, count: int, index: int) -> None:
         count: How many hosts there are.
         index: This host's number, from 0.
     """
+    if jax.distributed.is_initialized():
+        return
     loopback = coordinator.startswith(("127.", "localhost:"))
     jax.distributed.initialize(
         coordinator,
@@ -26,6 +31,32 @@ def connect(coordinator: str, count: int, index: int) -> None:
         cluster_detection_method="deactivate",
         coordinator_bind_address=coordinator if loopback else None,
     )
+
+
+def count() -> int:
+    return jax.process_count()
+
+
+def leads() -> bool:
+    """Whether this is host 0, which alone writes results."""
+    return jax.process_index() == 0
+
+
+def post(name: str, message: str) -> None:
+    """Leaves a message for the other hosts, if there are any. Each name serves once."""
+    if count() > 1:
+        _coordinator().key_value_set(name, message)
+
+
+def wait_for(name: str) -> str:
+    """A message from `post`. If its host dies first, `jax.distributed` ends this one too."""
+    return _coordinator().blocking_key_value_get(name, _A_YEAR_IN_MILLISECONDS)
+
+
+def _coordinator() -> Any:
+    from jax._src import distributed  # JAX has no public name for it. Orbax uses this one too.
+
+    return distributed.global_state.client
 
 
 def gather(array: np.ndarray) -> list[np.ndarray]:

@@ -4,10 +4,12 @@ The config, its checks and the reference in the docs all come from these declara
 """
 
 import enum
+import os
 import types
 import typing
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, Literal
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import annotated_types
 import pydantic
@@ -64,6 +66,26 @@ class Settings(pydantic.BaseModel):
         return f"{section}.{name}" if section else name
 
     @classmethod
+    def from_config(cls, config: Any) -> Self:
+        """This group's values in a whole ConfigDict."""
+        return cls(**{name: config[cls.key(name)] for name in cls.model_fields})
+
+    def deciding(self) -> dict[str, Any]:
+        """The values that can change a result, by their dotted keys."""
+        fields = type(self).model_fields
+        kept = [name for name in fields if Trait.OPERATIONAL not in fields[name].metadata]
+        return {self.key(name): value for name, value in self if name in kept}
+
+    def whole_paths(self) -> dict[str, Any]:
+        """The values that may name local files, by their keys, with those that do made absolute."""
+        found = {}
+        for name, value in self:
+            if value and Trait.PATH in type(self).model_fields[name].metadata:
+                whole = _whole(value) if isinstance(value, str) else tuple(map(_whole, value))
+                found[self.key(name)] = whole
+        return found
+
+    @classmethod
     def _complaint(cls, error: Any) -> str:
         if error["type"] == "value_error":
             return str(error["ctx"]["error"])
@@ -76,6 +98,11 @@ class Settings(pydantic.BaseModel):
         field = cls.model_fields[name]
         given = "" if Trait.PRIVATE in field.metadata else f", not {error['input']!r}"
         return f"{subject} must be {allowed_values(field)}{given}"
+
+
+def _whole(name: str) -> str:
+    path = Path(name).expanduser()
+    return os.path.abspath(path) if path.exists() else name  # noqa: PTH100 (links stay links)
 
 
 GROUPS: dict[tuple[str, str], type[Settings]] = {}

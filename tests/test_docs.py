@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 from latent_jax import cli
-from latent_jax.config import _leaves, load_config
+from latent_jax.config import check_config
+from tests.settings_table import settings_table
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def named(files):
@@ -32,8 +33,8 @@ def test_python_examples_run(file, audit, tiny_model, tmp_path, monkeypatch):
 def test_commands_parse_and_links_lead_somewhere(file):
     text = re.sub(r"\[:.*?\]+", "", file.read_text().replace("\\\n", ""))
     for line in re.findall(r"^ {4}(?:\.venv/bin/)?latent-jax (.*)", text, re.MULTILINE):
-        arguments, overrides = cli._parse(shlex.split(line, comments=True))
-        load_config(arguments.config, overrides)
+        words = [word for word in shlex.split(line, comments=True) if "--plugin" not in word]
+        check_config(cli.parse(words)[1])
     for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\((.*?)\)", text)):
         linked = file.parent / target if target else file
         assert linked.exists()
@@ -42,14 +43,9 @@ def test_commands_parse_and_links_lead_somewhere(file):
             assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
-def test_the_reference_has_every_key_with_its_default():
-    rows = dict(
-        re.findall(r"^\| `([\w.]+)` \|(.*?)\|", (ROOT / "docs/configuration.md").read_text(), re.M)
-    )
-    for key, value in _leaves(load_config()):
-        shown = rows.get(key) or rows[re.sub(r"^(traces|spans)\.", "data.", key)]
-        if isinstance(value, int | float):
-            assert shown.strip(" `") == str(value).lower()
+def test_the_reference_is_the_one_that_the_declarations_give():
+    page = (ROOT / "docs/configuration.md").read_text()
+    assert page.endswith(settings_table()), "Run: python -m tests.settings_table"
 
 
 def test_the_functions_of_the_equations_exist():

@@ -44,10 +44,12 @@ def kernels(small: bool) -> Result:
     from latent_kernels.backends import native_backend
 
     tokens, features, width, pairs = (256, 4096, 64, 128) if small else (4096, 2**15, 1536, 512)
-    dtype, draw = resolve_dtype("auto"), functools.partial(jax.random.randint, jax.random.key(0))
+    dtype = resolve_dtype("auto")
+    draw = functools.partial(jax.random.randint, jax.random.key(0))
     x, weights = (draw((8, n, width), -2, 3).astype(dtype) for n in (tokens, features))
     inputs = x, weights[:, ::-1], jnp.full((8, features), -6.4 * width**0.5)
-    bounds, active = jnp.arange(0, tokens + 1, tokens // 8), draw((32, 256, pairs), 0, 2) > 0
+    bounds = jnp.arange(0, tokens + 1, tokens // 8)
+    active = draw((32, 256, pairs), 0, 2) > 0
     calls = {
         "active_bits": ("threshold", inputs, {}),
         "levels": ("threshold", (*inputs, bounds), {"threshold": 9.5, "kind": "layers"}),
@@ -72,7 +74,8 @@ def counting(small: bool) -> Result:
     """At the paper's shape, with about 750 active features in a document."""
     from rules import our_histogram, time_blas, time_ours
 
-    rng, (documents, features) = np.random.default_rng(0), (200, 256) if small else (3267, 2**15)
+    rng = np.random.default_rng(0)
+    (documents, features) = (200, 256) if small else (3267, 2**15)
     active = (
         rng.random((documents, features), np.float32) < 30 / np.arange(30, 30 + features) ** 0.85
     )
@@ -96,7 +99,8 @@ def stages(small: bool) -> Result:
 
     shape = SMALL if small else MODEL_SHAPES["Qwen2.5-0.5B"]
     with tempfile.TemporaryDirectory() as folder:
-        model, run = write_random_model(shape, Path(folder) / "model"), Path(folder) / "run"
+        model = write_random_model(shape, Path(folder) / "model")
+        run = Path(folder) / "run"
         settings = {
             "model": {"name": model},
             "data": {"max_documents": 60 if small else 400},

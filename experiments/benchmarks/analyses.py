@@ -31,7 +31,8 @@ LAYERS = 3
 
 
 def make_stream(tokens: int, width: int) -> Float[np.ndarray, "layers n d"]:
-    rng, scales = np.random.default_rng(0), np.arange(1, width + 1, dtype=np.float32) ** -0.5
+    rng = np.random.default_rng(0)
+    scales = np.arange(1, width + 1, dtype=np.float32) ** -0.5
     noise = rng.standard_normal((LAYERS, tokens, width), np.float32)
     noise[1:] *= 0.3
     prototypes = 2 * rng.standard_normal((8, width), np.float32)
@@ -43,12 +44,14 @@ def logits(weights: Float[Array, "d v"], h: Float[Array, "... d"]) -> Float[Arra
 
 
 def make_analyses(h: Float[np.ndarray, "layers n d"]) -> dict[str, Callable[[], object]]:
-    rng, x = np.random.default_rng(1), h[0]
+    rng = np.random.default_rng(1)
+    x = h[0]
     weights = rng.random((x.shape[1], _VOCABULARY.value), np.float32)
     weights -= 0.5
     weights *= 8 / x.shape[1] ** 0.5
     head = jax.tree_util.Partial(logits, jnp.asarray(weights))
-    spectrum, histogram = sample_spectrum(x), np.histogram(geometry.omega(x), 200, (0, 1))[0]
+    spectrum = sample_spectrum(x)
+    histogram = np.histogram(geometry.omega(x), 200, (0, 1))[0]
     omegas = rng.normal(0.4, 0.05, (2, 31, 1000, 20))
     sums = np.stack([(omegas**power).sum(-1) for power in range(3)], -1)
     scores = np.where(np.tri(256, dtype=bool), rng.normal(size=(32, 256, 256)), -np.inf)
@@ -91,7 +94,8 @@ def compare_two_nn(x: Float[np.ndarray, "n d"]) -> dict[str, float]:
 
 def benchmark() -> dict[str, Any]:
     h = make_stream(_TOKENS.value, _WIDTH.value)
-    analyses, seconds = make_analyses(h), {}
+    analyses = make_analyses(h)
+    seconds = {}
     names = _ONLY.value or list(analyses)
     if unknown := set(names) - set(analyses):
         raise app.UsageError(f"--only takes {', '.join(analyses)}, not {', '.join(unknown)}")

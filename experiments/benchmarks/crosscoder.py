@@ -35,7 +35,8 @@ _DOCUMENTS = flags.DEFINE_integer("documents", 200, "The first so many.", 2)
 def benchmark() -> dict[str, Any]:
     if not _PEERS.value or set(_PEERS.value) - {"eager", "compiled"}:
         raise app.UsageError("--peers takes eager, compiled or both")
-    peers, results = [f"torch_{mode}" for mode in _PEERS.value], {}
+    peers = [f"torch_{mode}" for mode in _PEERS.value]
+    results = {}
     with tempfile.TemporaryDirectory() as folder:
         contender = _whole_run(folder) if _WHOLE_RUN.value else _one_step()
         for name in ["ours", *["ours_xla"] * (_XLA.value and not _WHOLE_RUN.value), *peers]:
@@ -50,7 +51,8 @@ def benchmark() -> dict[str, Any]:
 
 
 def _one_step() -> functools.partial:
-    features, tokens = _FEATURES.value or 2**15, _TOKENS.value or 2048
+    features = _FEATURES.value or 2**15
+    tokens = _TOKENS.value or 2048
     if _ACTIVE.value >= features:
         raise app.UsageError("--active must be below --features")
     sizes = crosscoder_step.Sizes(_LAYERS.value, _WIDTH.value, features, tokens, _ACTIVE.value)

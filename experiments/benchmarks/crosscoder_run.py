@@ -1,34 +1,30 @@
 """A whole training run, ours or PyTorch's, on the same real activations, batches and start."""
 
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 
 def store_activations(model: str, data: str | None, documents: int, folder: str) -> dict[str, Any]:
-    from latent_jax.config import check_config
-    from latent_jax.pipeline.folder import RunFolder
-    from latent_jax.pipeline.plan import make_plan
-    from latent_jax.pipeline.stored import stored_activations
+    import latent_jax as lj
+    from latent_jax.pipeline.store.folder import RunFolder
 
-    config = check_config(
-        {"model": {"name": model}, "data": {"path": data, "max_documents": documents}}
-    )
-    with (run := RunFolder(Path(folder))).claim():
-        plan = make_plan(config, run)
-        stored_activations(plan, plan.text)
-    return {"stage": plan.stages["activations"]}
+    config = {"model.name": model, "data.path": data, "data.max_documents": documents}
+    lj.audit(config, folder, "activations")
+    (stored,) = RunFolder(folder).stored("activations")
+    return {"stage": stored}
 
 
 def train(name: str, stage: Any, recipe: dict[str, Any]) -> dict[str, Any]:
     """Compilation is timed. The loss is that of one held-out batch, at the end."""
     from latent_jax.crosscoder import Stored, TrainSettings, train_from
-    from latent_jax.pipeline.activations import Activations
+    from latent_jax.pipeline.residuals import Activations
 
-    activations, settings = Activations(stage), TrainSettings(**recipe)
-    source, start = Stored(activations, activations.documents, settings), time.perf_counter()
+    activations = Activations(stage)
+    settings = TrainSettings(**recipe)
+    source = Stored(activations, activations.documents, settings)
+    start = time.perf_counter()
     if name == "ours":
         loss = train_from(source, settings).history["held_out"]["loss"][-1]
     else:
@@ -44,11 +40,10 @@ def _train_in_torch(source: Any, settings: Any, compiled: bool) -> float:
     from latent_jax.crosscoder.model import initial_weights
 
     jax.config.update("jax_platforms", "cpu")  # It only draws the start, and leaves the GPU free.
-    (mean, scale), (held, rows) = source.normalisation, source.held_out
-    key, rates = (
-        jax.random.key(settings.seed),
-        recipe.learning_rate(settings)(np.arange(settings.steps)),
-    )
+    (mean, scale) = source.normalisation
+    (held, rows) = source.held_out
+    key = jax.random.key(settings.seed)
+    rates = recipe.learning_rate(settings)(np.arange(settings.steps))
     weights = initial_weights(key, len(mean), settings.features, mean.shape[1], settings.bias)
     model = DenseCrosscoder(list(map(np.array, weights)), compiled)
     for step, rate in enumerate(rates.tolist()):

@@ -38,7 +38,8 @@ def _problem(sizes: Sizes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rows /= np.sqrt(np.einsum("...d,...d", rows, rows))[..., None]
         return rows
 
-    x, columns = unit_rows(sizes.tokens, sizes.layers), unit_rows(sizes.layers, sizes.features)
+    x = unit_rows(sizes.tokens, sizes.layers)
+    columns = unit_rows(sizes.layers, sizes.features)
     offset = statistics.NormalDist().inv_cdf(sizes.active / sizes.features) / sizes.width**0.5
     return x, columns, np.full(columns.shape[:2], offset, np.float32)
 
@@ -58,7 +59,8 @@ def _our_step(sizes: Sizes) -> Callable[[], float]:
         features=sizes.features, batch_tokens=sizes.tokens, learning_rate=LEARNING_RATE
     )
     identity = Normalisation(np.zeros(x.shape[1:], np.float32), np.ones(sizes.layers, np.float32))
-    mesh, weights = training_mesh(sizes.features), Weights(columns, bias, columns)
+    mesh = training_mesh(sizes.features)
+    weights = Weights(columns, bias, columns)
     stepper = Stepper(settings, identity, mesh)
     shardings = feature_shardings(stepper.state_shapes, mesh)
     weights = jax.block_until_ready(jax.jit(lambda w: w, out_shardings=shardings.weights)(weights))

@@ -59,7 +59,8 @@ def theirs(job: Job, prompts: list[list[int]]) -> dict[str, Any]:
     model.generation_config.eos_token_id = None
     sampling = {"do_sample": True, "temperature": job.temperature, "top_p": 0.9, "top_k": 0}
     options = {"max_new_tokens": job.new_tokens, **(sampling if job.temperature else {})}
-    order, texts = np.argsort([len(prompt) for prompt in prompts]).tolist(), {}
+    order = np.argsort([len(prompt) for prompt in prompts]).tolist()
+    texts = {}
     start = time.perf_counter()
     for first in range(0, len(order), job.batch):
         batch = order[first : first + job.batch]

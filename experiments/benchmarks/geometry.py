@@ -42,23 +42,29 @@ class Job(NamedTuple):
 def ours(job: Job, stream_layers: bool = False) -> dict[str, Any]:
     from transformers import AutoConfig, PreTrainedTokenizerFast  # noqa: F401 (not timed)
 
-    from latent_jax.config import check_config
-    from latent_jax.pipeline.folder import RunFolder
-    from latent_jax.pipeline.plan import make_plan
-    from latent_jax.pipeline.study import Study
+    from latent_jax.config import load_config
+    from latent_jax.pipeline import residuals
+    from latent_jax.pipeline.inputs.context import Context
+    from latent_jax.pipeline.plan import Plan
+    from latent_jax.pipeline.stages.geometry import statistics
+    from latent_jax.pipeline.store.folder import RunFolder
 
     with tempfile.TemporaryDirectory() as folder:
-        corpus, run = Path(folder) / "corpus.jsonl", RunFolder(Path(folder) / "run")
+        corpus = Path(folder) / "corpus.jsonl"
         corpus.write_text("".join(json.dumps({"text": text}) + "\n" for text in job.texts))
         model = {"name": job.model, "dtype": job.dtype, "stream_layers": stream_layers}
-        config = check_config({"model": model, "data": {"path": corpus, "max_length": MAX_LENGTH}})
-        start = time.perf_counter()
-        with run.claim():
-            plan = make_plan(config, run)
-            a, stage = plan.model.architecture, plan.stages["geometry"]
-            Study(plan, plan.model, plan.text).measure(sample=False)
-        seconds, result = time.perf_counter() - start, stage.result()["all"]
-    in_blocks = plan.model.num_parameters - (2 - a.tied_head) * a.vocabulary * a.width
+        data = {"path": corpus, "max_length": MAX_LENGTH}
+        config = load_config(overrides={"model": model, "data": data})
+        start = time.perf_counter()  # The stage alone, as the peers write no report.
+        work = Plan(config, Context(RunFolder(folder))).job(statistics)
+        loaded = work.arguments["model"].loaded
+        consumer = work.run()
+        documents = work.arguments["text"].documents
+        residuals.run_model(loaded, documents, [consumer], config.save_every_seconds)
+        result = consumer.finish()["all"]
+        seconds = time.perf_counter() - start
+    a = loaded.architecture
+    in_blocks = loaded.num_parameters - (2 - a.tied_head) * a.vocabulary * a.width
     return {
         "seconds": seconds,
         "tokens": result["tokens"][0],
@@ -104,14 +110,13 @@ def best(job: Job) -> dict[str, Any]:
 
     start, (model, tokenize) = _load(AutoModel, job)
     documents = sorted(tokenize(job.texts).input_ids, key=len, reverse=True)
-    layers, width = len(model.layers) + 1, model.config.hidden_size
+    layers = len(model.layers) + 1
+    width = model.config.hidden_size
     # Sums for ordinary tokens and for sinks, about the mean of the first batch.
     zeros = functools.partial(torch.zeros, dtype=torch.float64, device=model.device)
-    scatter, total, omegas = (
-        zeros(layers, 2, width, width),
-        zeros(layers, 2, width),
-        zeros(layers, 2, 3),
-    )
+    scatter = zeros(layers, 2, width, width)
+    total = zeros(layers, 2, width)
+    omegas = zeros(layers, 2, 3)
     origins: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
 
     def add(layer: int, h: torch.Tensor) -> None:
@@ -133,7 +138,8 @@ def best(job: Job) -> dict[str, Any]:
         block.register_forward_hook(lambda _, __, h, layer=layer: add(layer, h))
     while documents:
         rows = max(1, (32_768 if model.device.type == "cuda" else 1536) // len(documents[0]))
-        batch, documents = [torch.tensor(ids) for ids in documents[:rows]], documents[rows:]
+        batch = [torch.tensor(ids) for ids in documents[:rows]]
+        documents = documents[rows:]
         ids = torch.nn.utils.rnn.pad_sequence(batch, True, -1).to(model.device)
         real = (ids >= 0).flatten()
         later = real & (torch.arange(ids.numel(), device=model.device) % ids.shape[1] > 0)
@@ -156,7 +162,8 @@ def _load(kind: Any, job: Job) -> tuple[float, tuple[Any, Any]]:
     start = time.perf_counter()
     torch.set_grad_enabled(False)
     tokenizer = PreTrainedTokenizerFast.from_pretrained(job.model)
-    tokenizer.pad_token_id, tokenizer.padding_side = 0, "right"
+    tokenizer.pad_token_id = 0
+    tokenizer.padding_side = "right"
     model = kind.from_pretrained(job.model, dtype=job.dtype)
     model.to("cuda" if torch.cuda.is_available() else "cpu")
     return start, (model, functools.partial(tokenizer, truncation=True, max_length=MAX_LENGTH))

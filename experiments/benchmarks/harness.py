@@ -65,9 +65,7 @@ def matmul_peak(dtype: str) -> dict[str, float]:
     from latent_jax.models.layers import linear
 
     size = 2048 if jax.default_backend() == "cpu" else 8192
-    x, product = (
-        jax.random.normal(jax.random.key(0), (size, size), jnp.dtype(dtype)),
-        jax.jit(linear),
-    )
+    x = jax.random.normal(jax.random.key(0), (size, size), jnp.dtype(dtype))
+    product = jax.jit(linear)
     seconds = min(timed(lambda: product(x, x).block_until_ready()) for _ in range(8))
     return {"flops": 2 * size**3 / seconds}

@@ -54,10 +54,18 @@ def call(name: str, n: int, run: str) -> dict[str, float]:
         "fit_scaling_law": lambda: tuple(rng.uniform(0.1, 0.9, (2, n))),
         "encode_text": lambda: (lj.load_crosscoder(run), " one" * n),
     }
-    arguments, start = inputs[name](), time.perf_counter()
+    arguments = inputs[name]()
+    start = time.perf_counter()
     result = getattr(lj.load_model(REAL_MODEL) if name == "residuals" else lj, name)(*arguments)
     getattr(result, "block_until_ready", lambda: None)()
     return {"seconds": time.perf_counter() - start}
+
+
+def reopen(folder: str) -> dict[str, float]:
+    start = time.perf_counter()
+    run = lj.load_run(folder)
+    rows = len(run.profiles) + len(run.features) + len(run.rules)
+    return {"seconds": time.perf_counter() - start, "rows": rows}
 
 
 def command(*arguments: str | Path) -> float:
@@ -71,11 +79,15 @@ def time_commands(model: str | Path, documents: str, folder: Path) -> dict[str, 
         f"--config.data.path={_DATA.value}",
         f"--config.rules.min_support={min(30, int(documents) // 2)}",
     ]
-    settings += ["--config.crosscoder.steps=20"] * (int(documents) < 100)
-    run, sheet, table = folder / "run", folder / "sheet.csv", folder / "table.csv"
+    if int(documents) < 100:
+        settings.append("--config.crosscoder.steps=20")
+    run = folder / "run"
+    sheet = folder / "sheet.csv"
+    table = folder / "table.csv"
     seconds = {"--help": command("--help"), "--dry-run": command("audit", *settings, "--dry-run")}
     seconds |= {stage: command(stage, *settings, f"--workdir={run}") for stage in STAGES}
     seconds["audit, finished"] = command("audit", *settings, f"--workdir={run}")
+    seconds["status"] = command("status", run)
     seconds["compare"] = command("compare", run, f"--workdir={folder / 'comparison'}")
     seconds["sheet"] = command("sheet", sheet, f"--rules={documents}", f"--workdir={run}")
     sheet.write_bytes(sheet.read_bytes().replace(b',""\r', b",noise\r"))
@@ -83,6 +95,7 @@ def time_commands(model: str | Path, documents: str, folder: Path) -> dict[str, 
     rows = (f"m{i},{0.05 + i / 400},{0.2 + i / 200}" for i in range(min(int(documents), 100)))
     table.write_text("\n".join(["model,sal,accuracy", *rows]))
     seconds["law"] = command("law", table, f"--workdir={folder}")
+    seconds["clean"] = command("clean", run)
     if documents == _DOCUMENTS.value[0]:
         programs = set(Path(os.environ["XDG_CACHE_HOME"]).glob("latent-jax/*"))
         seconds["audit, new folder"] = command("audit", *settings, f"--workdir={folder / 'again'}")
@@ -102,6 +115,10 @@ def benchmark() -> dict[str, Any]:
             for name, taken in time_commands(model, documents, Path(scratch) / documents).items():
                 seconds.setdefault(f"latent-jax {name}", []).append(taken)
         run = str(Path(scratch) / documents / "run")
+        folders = [str(Path(scratch) / own / "run") for own in _DOCUMENTS.value]
+        seconds["load_run, with its tables"] = [
+            harness.alone(reopen, f)["seconds"] for f in folders
+        ]
         for name, sizes in SIZES.items():
             found = [harness.alone(call, name, n, run) for n in sizes]
             seconds[f"{name} {sizes}"] = [result["seconds"] for result in found]

@@ -29,7 +29,8 @@ _DOCUMENTS = flags.DEFINE_integer("documents", 640, "Without --levels: documents
 _FEATURES = flags.DEFINE_integer("features", 2048, "Without --levels: features to make.", 10)
 _CONCLUSIONS = flags.DEFINE_integer("conclusions", 32, "Conclusions to time NumPy/BLAS on.", 1)
 
-MIN_SUPPORT, BINS = 30, 20
+MIN_SUPPORT = 30
+BINS = 20
 Levels = Int[np.ndarray, "documents features"]
 
 
@@ -77,7 +78,8 @@ def time_blas(levels: Levels, conclusions: Sequence[int]) -> tuple[float, float,
 def time_algorithm_2(levels: Levels, documents: int = 4, features: int = 256) -> float:
     """Its C × C × C tensor and dictionary on a few active features, scaled by the updates made."""
     counts: dict = collections.defaultdict(lambda: collections.defaultdict(int))
-    start, updates = time.perf_counter(), 0
+    start = time.perf_counter()
+    updates = 0
     for x in levels[:: max(1, len(levels) // documents)]:
         x = x[x > 0][:features]
         smaller = x[None, :] < x[:, None]
@@ -86,7 +88,8 @@ def time_algorithm_2(levels: Levels, documents: int = 4, features: int = 256) ->
         for first, second, conclusion in zip(*(i.tolist() for i in both.nonzero()), strict=True):
             counts[first, second][conclusion] += 1
         updates += int(np.count_nonzero(both))
-    seconds, needed = time.perf_counter() - start, 0
+    seconds = time.perf_counter() - start
+    needed = 0
     for x in levels:
         x = np.sort(x[x > 0])
         earlier = len(x) - np.searchsorted(x, x, side="right")
@@ -115,7 +118,8 @@ def benchmark() -> dict[str, Any]:
     strata = np.array_split(by_frequency, min(_CONCLUSIONS.value, levels.shape[1]))
     sampled = [int(stratum[len(stratum) // 2]) for stratum in strata]
     preparation, each, histogram = time_blas(levels, sampled)
-    grams, algorithm_2 = preparation + each * levels.shape[1], time_algorithm_2(levels)
+    grams = preparation + each * levels.shape[1]
+    algorithm_2 = time_algorithm_2(levels)
     np.testing.assert_array_equal(our_histogram(registry.candidates, sampled), histogram)
 
     print(f"levels {list(levels.shape)}; the histograms agree on {len(sampled)} conclusions")

@@ -22,10 +22,8 @@ class DenseCrosscoder:
     def step(self, inputs: torch.Tensor, alpha: float, learning_rate: float) -> float:
         self._optimiser.zero_grad()
         self._optimiser.param_groups[0]["lr"] = learning_rate
-        total, weight = (
-            torch.zeros((), device=self._device),
-            torch.tensor(alpha, device=self._device),
-        )
+        total = torch.zeros((), device=self._device)
+        weight = torch.tensor(alpha, device=self._device)
         for batch in inputs.split(MICRO_BATCH, dim=1):
             with torch.autocast(self._device, torch.bfloat16, enabled=self._device == "cuda"):
                 loss = self._compiled(batch, weight) / inputs.shape[1]

@@ -17,11 +17,6 @@ if TYPE_CHECKING:  # Training on arrays should not wait for Flax to load.
     from latent_jax.models import LanguageModel
 
 
-def storage_dtype(model_dtype: np.dtype) -> np.dtype:
-    """How a model's activations are kept. Never float16, which some streams overflow."""
-    return jnp.dtype("float32" if model_dtype == jnp.float32 else "bfloat16")
-
-
 @dataclasses.dataclass(frozen=True)
 class Tap:
     """A model, its sampled layers, and the median norm at each, by which sinks are known."""

@@ -22,6 +22,7 @@ from .order import GAUSSIAN_OMEGA as GAUSSIAN_OMEGA
 from .order import omega as omega
 from .phases import bimodality as bimodality
 from .phases import rotation_control as rotation_control
+from .profiles import moment_bytes as moment_bytes
 from .prototypes import prototype_mixture as prototype_mixture
 from .quantisation import four_bit_round_trip as four_bit_round_trip
 from .quantisation import quantisation_noise as quantisation_noise
@@ -29,6 +30,7 @@ from .random_matrix import bbp_threshold as bbp_threshold
 from .random_matrix import fit_marchenko_pastur as fit_marchenko_pastur
 from .random_matrix import marchenko_pastur_density as marchenko_pastur_density
 from .random_matrix import shuffled_null as shuffled_null
+from .resampling import Bootstrap as Bootstrap
 from .resampling import bootstrap_profile as bootstrap_profile
 from .resampling import paired_shift as paired_shift
 from .scaling import finite_size_scaling as finite_size_scaling

@@ -1,6 +1,7 @@
 from . import variants as variants
 from .architecture import Architecture as Architecture
 from .checkpoint import Checkpoint as Checkpoint
+from .checkpoint import Preview as Preview
 from .checkpoint import files_digest as files_digest
 from .checkpoint import load_tokenizer as load_tokenizer
 from .checkpoint import open_checkpoint as open_checkpoint

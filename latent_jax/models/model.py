@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import get_args
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,10 +18,9 @@ from latent_jax.models.checkpoint import open_checkpoint
 from latent_jax.models.packed_model import Edit, PackedModel, TokenIds
 from latent_jax.models.parameters import Params
 from latent_jax.models.sampling import Sampler
+from latent_jax.models.settings import Dtype
 from latent_jax.text.packing import Chunk, round_up
 from latent_jax.text.tokenizer import Tokenizer
-
-DTYPES = ("auto", "float32", "bfloat16", "float16")
 
 
 def load_model(
@@ -42,15 +42,11 @@ def load_model(
         model_shards: How many devices share each weight matrix; the rest share the data. By
             default, as few as hold the model.
     """
-    check_dtype(dtype)
+    if dtype not in get_args(Dtype):
+        raise InputError(f"dtype must be one of {', '.join(get_args(Dtype))}, not {dtype!r}")
     checkpoint = open_checkpoint(os.fspath(name), revision)
     resolved = jnp.dtype(devices.resolve_dtype(dtype))
     return LanguageModel(checkpoint, resolved, stream_layers, model_shards)
-
-
-def check_dtype(dtype: str) -> None:
-    if dtype not in DTYPES:
-        raise InputError(f"dtype must be one of {', '.join(DTYPES)}, not {dtype!r}")
 
 
 class LanguageModel(PackedModel):
@@ -62,11 +58,6 @@ class LanguageModel(PackedModel):
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
         return self.checkpoint.load_tokenizer()
-
-    @property
-    def fingerprint(self) -> str:
-        """Equal for two models only if they compute the same."""
-        return f"{self.checkpoint.revision}:{self.dtype.name}"
 
     def residuals(self, token_ids: TokenIds, edit: Edit | None = None) -> Float[Array, "l t d"]:
         """The stream of one document at layers 0 to L."""

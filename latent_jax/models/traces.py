@@ -1,17 +1,14 @@
 """A model's own worked solutions, with a prompt that a base model can continue."""
 
-import dataclasses
 import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from latent_jax.errors import InputError
 from latent_jax.models.model import LanguageModel
-from latent_jax.models.sampling import Sampler
+from latent_jax.models.settings import PROBLEM_SLOT, TraceSettings
 
-_SLOT = "{problem}"
 # A loop is a stretch of this many tokens or more that holds three or more copies of one piece.
 _LOOP_TOKENS = 48
 _LOOP_COPIES = 3
@@ -29,25 +26,12 @@ class Trace(NamedTuple):
     ended: str
 
 
-@dataclasses.dataclass(frozen=True)
-class TraceSettings:
-    """A trace ends where the model starts the text before `{problem}` again."""
-
-    prompt: str
-    max_new_tokens: int
-    temperature: float
-    top_p: float
-    seed: int = 0
-    max_prompt_tokens: int = 1024
-
-    def __post_init__(self) -> None:
-        Sampler(self.temperature, self.top_p)
-        if self.prompt.count(_SLOT) != 1:
-            raise InputError(f"the prompt for traces must hold {_SLOT} once")
-
-
 def write_traces(
-    model: LanguageModel, problems: Sequence[str], settings: TraceSettings, batch_size: int = 32
+    model: LanguageModel,
+    problems: Sequence[str],
+    settings: TraceSettings,
+    seed: int = 0,
+    max_prompt_tokens: int = 1024,
 ) -> list[Trace]:
     """A trace for each problem. Its randomness depends on the seed and on that problem alone."""
     tokenizer = model.tokenizer
@@ -61,18 +45,18 @@ def write_traces(
         return restart in tokenizer.decode(ids[-_TAIL_TOKENS:]) or before_loop(ids) < len(ids)
 
     prompts = {
-        problem: start + tokenizer.encode_plain(settings.prompt.replace(_SLOT, problem))
+        problem: start + tokenizer.encode_plain(settings.prompt.replace(PROBLEM_SLOT, problem))
         for problem in problems
     }
-    longest = min(context, settings.max_prompt_tokens)  # A batch's cache fits its longest row.
+    longest = min(context, max_prompt_tokens)  # A batch's cache fits its longest row.
     asked = {problem: ids for problem, ids in prompts.items() if len(ids) < longest}
     written = model.generate(
         list(asked.values()),
         settings.max_new_tokens,
         temperature=settings.temperature,
         top_p=settings.top_p,
-        seed=[zlib.crc32(problem.encode(), settings.seed) for problem in asked],
-        batch_size=batch_size,
+        seed=[zlib.crc32(problem.encode(), seed) for problem in asked],
+        batch_size=settings.batch_size,
         until=over,
     )
     traces = {}
@@ -93,7 +77,7 @@ def write_traces(
 
 def _restart_text(prompt: str) -> str:
     """What the model writes when it starts another problem: the prompt's line before the slot."""
-    before_problem = prompt.partition(_SLOT)[0].strip()
+    before_problem = prompt.partition(PROBLEM_SLOT)[0].strip()
     opening = before_problem.rpartition("\n")[2]
     return f"\n{opening}" if opening else "\0"
 

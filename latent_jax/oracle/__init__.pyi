@@ -1,3 +1,4 @@
+from .address import check_endpoint_url as check_endpoint_url
 from .asking import Backend as Backend
 from .asking import Oracle as Oracle
 from .batch import AwaitingAnswers as AwaitingAnswers
@@ -6,9 +7,11 @@ from .check import JudgeCheck as JudgeCheck
 from .check import check_judge as check_judge
 from .check import known_rules as known_rules
 from .endpoint import EndpointBackend as EndpointBackend
-from .endpoint import check_endpoint_url as check_endpoint_url
+from .endpoint import endpoint_identities as endpoint_identities
 from .estimate import forecast as forecast
+from .function import FunctionOracle as FunctionOracle
 from .ledger import Budget as Budget
+from .ledger import Ledger as Ledger
 from .lexical import explain_lexically as explain_lexically
 from .local import LocalBackend as LocalBackend
 from .records import NOT_ASKED as NOT_ASKED

@@ -26,6 +26,7 @@ class Backend(Protocol):
 
     name: str
     identity: str
+    former_identities: tuple[str, ...]
 
     def ask(self, questions: Sequence[Question], ledger: Ledger) -> None:
         """Tries each question of one task once, in order, until the ledger refuses a charge."""
@@ -55,9 +56,13 @@ class Oracle:
         max_tokens: int = 4096,
         announce: Callable[[str], None] = lambda _: None,
     ) -> None:
-        self.name, self.budget_spent = backend.name, False
-        self.ledger = Ledger(backend.identity, max_tokens, budget or Budget(), answers)
-        self._backend, self._announce = backend, announce
+        self.name = backend.name
+        self.budget_spent = False
+        self.ledger = Ledger(
+            backend.identity, max_tokens, budget or Budget(), answers, backend.former_identities
+        )
+        self._backend = backend
+        self._announce = announce
 
     def explain(self, features: Sequence[Sequence[Span]]) -> list[Explanation]:
         """Describes each feature from its 15 strongest spans, and grades that on the top 30."""
@@ -79,7 +84,8 @@ class Oracle:
     def label(self, rules: Iterable[RuleText]) -> list[Judgement]:
         """One judgement for each rule. The budget goes to the rules in their order."""
         self.budget_spent = False
-        prompts, ledger = list(map(tasks.rule_prompt, rules)), self.ledger
+        prompts = list(map(tasks.rule_prompt, rules))
+        ledger = self.ledger
         judgements = []
         for prompt, answer in zip(prompts, self._ask(tasks.JUDGE, prompts), strict=True):
             if answer:
@@ -90,7 +96,8 @@ class Oracle:
         return judgements
 
     def _ask(self, task: tasks.Task, prompts: Sequence[str]) -> list[Answer | None]:
-        ledger, questions = self.ledger, [Question(task, prompt) for prompt in prompts]
+        ledger = self.ledger
+        questions = [Question(task, prompt) for prompt in prompts]
         pending = list(filter(ledger.is_open, dict.fromkeys(questions)))
         if new := [question for question in pending if not ledger.is_awaited(question)]:
             self._announce(
@@ -106,19 +113,23 @@ class Oracle:
                 break
         return [ledger.answer(question) for question in questions]
 
+    @property
+    def spent(self) -> dict[str, int]:
+        """Over all the runs that share the file of answers."""
+        return {"requests": self.ledger.requests, "tokens": self.ledger.tokens}
+
     def spending(self) -> str:
         """What has been spent, beside the budget, in a sentence."""
         ledger = self.ledger
-        requests, tokens = (
-            f"{spent:,}" if limit is None else f"{spent:,} of {limit:,}"
-            for spent, limit in [
-                (ledger.requests, ledger.budget.requests),
-                (ledger.tokens, ledger.budget.tokens),
-            ]
-        )
+        requests = _share(ledger.requests, ledger.budget.requests)
+        tokens = _share(ledger.tokens, ledger.budget.tokens)
         awaited = any(request.awaited for request in ledger.latest.values())
-        caveat = ", with unanswered requests at their worst case" * awaited
+        caveat = ", with unanswered requests at their worst case" if awaited else ""
         return f"Spent so far: {requests} requests and {tokens} tokens{caveat}."
+
+
+def _share(spent: int, limit: int | None) -> str:
+    return f"{spent:,}" if limit is None else f"{spent:,} of {limit:,}"
 
 
 def estimate_tokens(question: Question) -> int:

@@ -25,7 +25,9 @@ class BatchBackend:
 
     def __init__(self, folder: str | os.PathLike[str], model: str) -> None:
         check_model_name(model)
-        self.name, self.identity = model, json.dumps(["batch", model])
+        self.name = model
+        self.identity = json.dumps(["batch", model])
+        self.former_identities: tuple[str, ...] = ()
         self._folder = Path(folder)
 
     def ask(self, questions: Sequence[Question], ledger: Ledger) -> None:
@@ -53,7 +55,9 @@ class BatchBackend:
 
     def _collect(self, questions: Mapping[str, Question], ledger: Ledger) -> list[str]:
         """Stores what the folder holds for these questions, and describes the lines of no use."""
-        unreadable, stale, failed = [], [], {}
+        unreadable = []
+        stale = []
+        failed = {}
         for place, row in batch_files.read_answers(self._folder):
             if row is None:
                 unreadable.append(place)

@@ -69,7 +69,8 @@ def _split(lines: Iterable[bytes]) -> Iterator[bytes]:
     for line in lines:
         if part and (len(part) == MAX_REQUESTS or size + len(line) > MAX_BYTES):
             yield b"".join(part)
-            part, size = [], 0
+            part = []
+            size = 0
         part.append(line)
         size += len(line)
     if part:

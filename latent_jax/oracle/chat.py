@@ -2,13 +2,12 @@
 
 import json
 import os
-import re
 from collections.abc import Mapping
-from urllib.parse import urlsplit
 
 import openai
 
 from latent_jax.errors import InputError
+from latent_jax.oracle import address
 from latent_jax.oracle.completions import read_completion, request_body
 from latent_jax.oracle.ledger import Reply
 from latent_jax.oracle.tasks import Question
@@ -16,7 +15,6 @@ from latent_jax.oracle.tasks import Question
 CONNECT_SECONDS = 5.0
 _PASSING_STATUSES = (408, 409, 429)  # With 500 and up
 _REJECTING_STATUSES = (400, 413, 422)
-_THIS_MACHINE = re.compile(r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1")
 
 
 class ServiceError(InputError):
@@ -29,7 +27,8 @@ class ServiceError(InputError):
 
     def __init__(self, message: str, tokens: int | None = None, wait: float | None = 0) -> None:
         super().__init__(message)
-        self.tokens, self.wait = tokens, wait
+        self.tokens = tokens
+        self.wait = wait
 
 
 class Rejection(ServiceError):
@@ -49,14 +48,16 @@ class ChatClient:
     """Sends questions to one model at one address."""
 
     def __init__(self, base_url: str, model: str, api_key_env: str, timeout: float) -> None:
-        if not api_key_env.isidentifier():
-            raise InputError("api_key_env takes the name of an environment variable, not a key")
+        address.check_key_variable(api_key_env)
         self._key = os.environ.get(api_key_env, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{api_key_env} holds characters that no key has")
-        self._judge, self._model, self._key_env = f"the judge at {base_url}", model, api_key_env
+        self._judge = f"the judge at {base_url}"
+        self._model = model
+        self._key_env = api_key_env
+        base_url, self._secrets = address.filled_in(base_url)
         # A proxy that the environment names must not see what is meant for this machine.
-        local = bool(_THIS_MACHINE.fullmatch(urlsplit(base_url).hostname or ""))
+        local = address.is_local(base_url)
         self._client = _Client(
             base_url=base_url,
             api_key=self._key or "none",  # Given no key, the client would take OPENAI_API_KEY.
@@ -102,7 +103,10 @@ class ChatClient:
 
     def _redact(self, text: str) -> str:
         # A short key is a stand-in for a local server, and could be part of any word.
-        return text.replace(self._key, "<key>") if len(self._key) >= 8 else text
+        for secret in self._key, *self._secrets:
+            if len(secret) >= 8:
+                text = text.replace(secret, "<key>")
+        return text
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:

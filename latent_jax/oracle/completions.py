@@ -7,7 +7,8 @@ from latent_jax.errors import InputError
 from latent_jax.oracle.ledger import BYTES_PER_TOKEN, Reply, prompt_bytes
 from latent_jax.oracle.tasks import Question
 
-TEMPERATURE, TOP_P = 0.1, 0.9
+TEMPERATURE = 0.1
+TOP_P = 0.9
 _CUT_OFF = ("length", "content_filter")
 
 

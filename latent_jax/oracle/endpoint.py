@@ -3,13 +3,14 @@
 import itertools
 import json
 import random
+import sys
 import threading
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from urllib.parse import urlsplit
 
 from latent_jax.errors import InputError
+from latent_jax.oracle.address import check_endpoint_url, server_of, without_secrets
 from latent_jax.oracle.completions import check_model_name
 from latent_jax.oracle.ledger import Ledger, Reply
 from latent_jax.oracle.tasks import Question, Task
@@ -21,20 +22,10 @@ MAX_WAIT_SECONDS = 120.0
 _PROBE = Task("probes", "Check the connection.", "Answer")
 
 
-def check_endpoint_url(url: str) -> None:
-    """Refuses anything but a plain http(s) address. The message never repeats the URL."""
-    if "@" in url or "?" in url or "#" in url:
-        raise InputError(
-            "the judge's URL must hold no credentials, query or fragment; "
-            "put the key in an environment variable"
-        )
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or " " in url or not url.isprintable():
-        raise InputError("the judge's URL must look like http://localhost:8000/v1")
+def endpoint_identities(url: str, model: str) -> tuple[str, tuple[str, ...]]:
+    """What a judge's answers are stored under, and what the first release stored them under."""
+    identity = json.dumps(["server", server_of(without_secrets(url)), model])
+    return identity, (json.dumps(["endpoint", url.rstrip("/"), model]),)
 
 
 class EndpointBackend:
@@ -67,16 +58,16 @@ class EndpointBackend:
         if concurrency < 1 or timeout <= 0 or retries < 0:
             raise InputError("the judge needs concurrency ≥ 1, timeout > 0 and retries ≥ 0")
         self.name = model
-        self.identity = json.dumps(["endpoint", base_url.rstrip("/"), model])
-        self._concurrency, self._retries, self._has_answered = concurrency, retries, False
+        self.identity, self.former_identities = endpoint_identities(base_url, model)
+        self._concurrency = concurrency
+        self._retries = retries
+        self._has_answered = False
         self._chat = ChatClient(base_url, model, api_key_env, timeout)
 
     def ask(self, questions: Sequence[Question], ledger: Ledger) -> None:
         stop = threading.Event()
-        with (
-            progress_bar(questions[0].task.name.title(), len(questions), "request") as bar,
-            ThreadPoolExecutor(self._concurrency) as pool,
-        ):
+        pool = ThreadPoolExecutor(self._concurrency)
+        with progress_bar(questions[0].task.name.title(), len(questions), "request") as bar:
             if not self._has_answered:  # Alone, so that a wrong key or address costs one request
                 self._ask(questions[0], ledger, min(self._retries, FIRST_RETRIES), stop)
                 questions = questions[1:]
@@ -87,7 +78,9 @@ class EndpointBackend:
                     request.result()
                     bar.update()
             finally:
-                stop.set()  # Requests in flight still finish, and their answers are stored.
+                stop.set()
+                # Requests in flight still store their answers. Only Ctrl-C does not wait for them.
+                pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt))
 
     def _ask(self, question: Question, ledger: Ledger, retries: int, stop: threading.Event) -> None:
         from latent_jax.oracle.chat import Rejection, ServiceError

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,14 +62,21 @@ class Ledger:
 
     A request is charged at its worst case before it is sent, and corrected when its reply comes.
     Unusable replies count only under the `max_tokens` that they had, so a new one tries afresh.
+    What the file holds under one of `former_identities` counts as this model's from then on.
     """
 
     def __init__(
-        self, identity: str, max_tokens: int, budget: Budget, path: str | os.PathLike[str] | None
+        self,
+        identity: str,
+        max_tokens: int,
+        budget: Budget,
+        path: str | os.PathLike[str] | None,
+        former_identities: Sequence[str] = (),
     ) -> None:
         if max_tokens < 1:
             raise InputError("the judge needs max_tokens ≥ 1")
-        self.max_tokens, self.budget = max_tokens, budget
+        self.max_tokens = max_tokens
+        self.budget = budget
         self.requests = self.tokens = 0
         self.latest: dict[str, Request] = {}
         self._model = _digest(identity)[:12]
@@ -76,8 +84,15 @@ class Ledger:
         self._failures: collections.Counter[str] = collections.Counter()
         self._lock = threading.Lock()
         self._journal = None if path is None else Journal(Path(path))
-        for record in self._journal or ():
-            if record["model"] == self._model:
+        records = list(self._journal or ())
+        self._former = [r["also"] for r in records if r["model"] == self._model and "also" in r]
+        stored = {record["model"] for record in records}
+        for former in (_digest(own)[:12] for own in former_identities):
+            if self._journal is not None and former in stored and former not in self._former:
+                self._journal.append({"model": self._model, "also": former})
+                self._former.append(former)
+        for record in records:
+            if record["model"] in (self._model, *self._former) and "key" in record:
                 self._apply(record)
 
     @property
@@ -85,7 +100,10 @@ class Ledger:
         return bool(self._answers)
 
     def key(self, question: Question) -> str:
-        return _digest([self._model, question.messages()])[:24]
+        keys = [
+            _digest([model, question.messages()])[:24] for model in (self._model, *self._former)
+        ]
+        return next((key for key in keys if key in self._answers), keys[0])
 
     def answer(self, question: Question) -> Answer | None:
         return question.task.parse(self._answers.get(self.key(question), ""))
@@ -117,7 +135,8 @@ class Ledger:
         if reply.text is not None:
             outcome["answer"] = reply.text if question.task.parse(reply.text) else None
         with self._lock:
-            request, correction = self.latest.get(self.key(question)), 0
+            request = self.latest.get(self.key(question))
+            correction = 0
             if request and request.awaited and reply.tokens is not None:
                 correction = reply.tokens - request.reserved
             self._record(question, tokens=correction, **outcome)
@@ -129,7 +148,8 @@ class Ledger:
         self._apply(record)
 
     def _apply(self, record: dict[str, Any]) -> None:
-        key, request = record["key"], self.latest.get(record["key"])
+        key = record["key"]
+        request = self.latest.get(record["key"])
         self.tokens += record["tokens"]
         if "max_tokens" in record:
             self.requests += 1

@@ -18,7 +18,8 @@ from latent_jax.oracle.records import (
 _MAX_UNITS = 4
 _MAX_CHARACTERS = 64
 # Markers within a pattern. Unicode reserves these code points for a program's internal use.
-_ANY_NUMBER, _PIECE = "\ufdd0", "\ufdd1"
+_ANY_NUMBER = "\ufdd0"
+_PIECE = "\ufdd1"
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 # Read backwards, a unit is a word or LaTeX command, a number, or any one character.
 _LAST_UNITS = re.compile(rf"(?:([^\W\d_]+\\?|{_NUMBER.pattern}|.) *)?" * _MAX_UNITS, re.DOTALL)

@@ -30,17 +30,22 @@ class LocalBackend:
     task's balanced anchors. For a model that gets those right, nothing changes.
     """
 
-    def __init__(self, model: "LanguageModel") -> None:
+    def __init__(self, model: "LanguageModel", revision: str | None = None) -> None:
+        """`revision` is the name by which stored answers know the weights, if not their own."""
         if not model.tokenizer.has_chat_template:
             raise InputError(
                 f"the judge {model.name} has no chat template; use an instruction-tuned model"
             )
-        self.name, self.identity = model.name, json.dumps(["local", model.fingerprint])
+        self.name = model.name
+        fingerprint = f"{revision or model.checkpoint.revision}:{model.dtype.name}"
+        self.identity = json.dumps(["local", fingerprint])
+        self.former_identities: tuple[str, ...] = ()
         self._model = model
         self._priors: dict[Task, Float[np.ndarray, "choices"]] = {}
 
     def ask(self, questions: Sequence[Question], ledger: Ledger) -> None:
-        task, limit = questions[0].task, min(LINE_TOKENS, ledger.max_tokens)
+        task = questions[0].task
+        limit = min(LINE_TOKENS, ledger.max_tokens)
         size = SCORED_PER_BATCH if task.choices else WRITTEN_PER_BATCH
         booked = itertools.takewhile(lambda question: ledger.charge(question, limit), questions)
         with progress_bar(task.name.title(), len(questions), "request") as bar:
@@ -85,7 +90,8 @@ class LocalBackend:
 
     def _log_shares(self, task: Task, prompts: list[list[int]]) -> Float[np.ndarray, "n choices"]:
         # Encoded after the marker, since some tokenizers treat the start of a text differently.
-        encode, prefix = self._model.tokenizer.encode_plain, f"{task.marker}:"
+        encode = self._model.tokenizer.encode_plain
+        prefix = f"{task.marker}:"
         choices = [encode(f"{prefix} {choice}")[len(encode(prefix)) :] for choice in task.choices]
         scores = self._model.log_likelihoods(prompts, choices)
         if not np.isfinite(scores).all():

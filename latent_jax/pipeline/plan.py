@@ -1,223 +1,171 @@
-"""Resolves a config into checked inputs and keyed stages, before any long work."""
+"""From declarations and a config to jobs: what each is handed, its key, and whether it is done."""
 
 import dataclasses
-import functools
-from pathlib import Path
+import shutil
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from latent_jax import devices
-from latent_jax.crosscoder import TrainSettings
-from latent_jax.errors import InputError
-from latent_jax.models import LanguageModel, load_model, variants
-from latent_jax.models.checkpoint import files_digest
-from latent_jax.models.model import check_dtype
-from latent_jax.models.traces import TraceSettings
-from latent_jax.oracle import check_endpoint_url
-from latent_jax.pipeline import analysis_names, needs
-from latent_jax.pipeline.accuracies import configured_law
-from latent_jax.pipeline.activations import sampled_layers
-from latent_jax.pipeline.folder import RunFolder, Stage
-from latent_jax.pipeline.texts import Text, read_corpora, tokenize
-from latent_jax.soundness import ScalingLaw
-from latent_jax.text.corpus import Corpus, read_corpus
+from latent_jax import files
+from latent_jax.pipeline.inputs.context import CONTEXT, Context
+from latent_jax.pipeline.stage import STAGES, Choice, Identified, Input, Source, Stage, call
+from latent_jax.pipeline.store.result import Result, Summary
 
 
-@dataclasses.dataclass
-class Plan:
-    """What the stages of a run work from.
+@dataclasses.dataclass(frozen=True, eq=False)
+class Job:
+    """A stage with its inputs.
 
     Attributes:
-        text: The corpus that geometry is measured on and rules are counted on.
-        given_traces: The corpus that the crosscoder learns from, unless the model writes one.
-        span_text: The corpus that features are explained from.
-        tracing: The problems that the model is to solve, and how.
-        analyses: The settings of each geometry analysis that is wanted.
+        depends: Every setting and identity that its result depends on, however indirectly.
+        versions: Of this stage, and of all before it.
+        upstream: The jobs whose results it is handed.
     """
 
-    config: ConfigDict
-    folder: RunFolder
-    model: LanguageModel
-    text: Text
-    given_traces: Text
-    span_text: Text
-    training: TrainSettings
-    analyses: dict[str, dict[str, Any]]
-    tracing: tuple[Corpus, TraceSettings] | None
-    law: ScalingLaw
+    stage: Stage
+    result: Result
+    arguments: dict[str, Any]
+    depends: dict[str, Any]
+    versions: dict[str, int]
+    upstream: list["Job"]
 
-    @property
-    def training_text(self) -> Text:
-        """Until the model's own traces are written, a stand-in that no stage has run on."""
-        if not self.tracing:
-            return self.given_traces
-        return self._own_traces if self._traces.done else Text([], self.given_traces.about)
+    def made_from(self) -> dict[str, str]:
+        """The content of the results that it reads, as they are now."""
+        contents = {j.result.key: j.result.content() for j in self.upstream if not j.stage.cache}
+        return {key: content for key, content in contents.items() if content}
 
-    @functools.cached_property
-    def _own_traces(self) -> Text:
-        corpus = read_corpus(self._traces.file(".jsonl"))
-        corpus = dataclasses.replace(corpus, name="the model's own traces")
-        return tokenize(corpus, self.model, self.config.data.max_length)
+    def is_stale(self) -> bool:
+        """Whether a result that it was made from has since been made again, and differs."""
+        record = self.result.record()
+        then = record["made_from"] if record else {}
+        changed = any(then.get(key, now) != now for key, now in self.made_from().items())
+        return changed or any(job.is_stale() for job in self.upstream if job.result.record())
 
-    @functools.cached_property
-    def _traces(self) -> Stage:
-        if not self.tracing:
-            return self.folder.stage("traces")
-        corpus, settings = self.tracing
-        inputs = {"model": self.model.fingerprint, "problems": corpus.digest}
-        return self.folder.stage("traces", **inputs, **dataclasses.asdict(settings))
+    def is_done(self) -> bool:
+        return self.result.is_whole() and not self.is_stale()
 
-    @property
-    def about(self) -> dict[str, Any]:
-        """The model and corpora, as results describe them."""
-        model, others = self.model, {"traces": self.training_text, "span_corpus": self.span_text}
-        return {
-            "model": {
-                "name": model.name,
-                "revision": model.checkpoint.revision,
-                "random_weights": self.config.model.random_weights,
-                "dtype": model.dtype.name,
-                "family": model.architecture.family,
-                "parameters": model.num_parameters,
-                "blocks": model.architecture.blocks,
-                "width": model.architecture.width,
-            },
-            "corpus": self.text.about,
-            **{
-                name: text.about
-                for name, text in others.items()
-                if text is not self.text and text.documents
-            },
+    def run(self) -> Any:
+        return call(self.stage.run, self.arguments | {"output": self.result})
+
+    def clear(self) -> None:
+        """Removes a finished result that is damaged, or all its work if it is stale."""
+        if not self.result.file(".json").exists() or self.is_done():
+            return
+        stale = self.is_stale()
+        self.result.file(".json").unlink()
+        for path in self.result.folder.iterdir():
+            if path.is_dir() and stale:
+                shutil.rmtree(path)
+            elif path.name.startswith(f"{self.stage.name}."):
+                path.unlink()
+
+    def finish(self, summary: Summary, **how: Any) -> None:
+        section = f"{self.stage.name}."
+        own = {k.removeprefix(section): v for k, v in self.depends.items() if k.startswith(section)}
+        record = {"depends": self.depends, "versions": self.versions, "made_from": self.made_from()}
+        self.result.finish(summary | {"settings": own}, **record, **how)
+
+
+def stage_key(name: str, depends: Mapping[str, Any], versions: Mapping[str, int]) -> str:
+    return f"{name}-{files.digest([sorted(depends.items()), sorted(versions.items())])}"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Resolved:
+    value: Any
+    depends: dict[str, Any] = dataclasses.field(default_factory=dict)
+    jobs: list[Job] = dataclasses.field(default_factory=list)
+
+
+class Plan:
+    """Resolves each input once, when it is first asked for."""
+
+    def __init__(self, config: ConfigDict, context: Context) -> None:
+        self.config = config
+        self.context = context
+        self._resolved: dict[Input, _Resolved] = {CONTEXT: _Resolved(context)}
+
+    def value(self, declared: Input) -> Any:
+        return self._resolve(declared).value
+
+    def job(self, stage: Stage) -> Job | None:
+        """None if the stage is not enabled."""
+        return next(iter(self._resolve(stage).jobs), None)
+
+    def jobs(self, stages: Iterable[Stage] | None = None) -> list[Job]:
+        """The jobs of some stages or all, each after those that it reads."""
+        ordered: dict[str, Job] = {}
+
+        def visit(jobs: list[Job]) -> None:
+            for job in jobs:
+                if job.result.key not in ordered:
+                    visit(job.upstream)
+                    ordered[job.result.key] = job
+
+        for stage in STAGES.values() if stages is None else stages:
+            visit(self._resolve(stage).jobs)
+        return list(ordered.values())
+
+    def pending(self, stages: list[Stage], settled: Container[str] = ()) -> list[Job]:
+        """What is left to do for these stages. An unpublished result is made only to be read.
+
+        Args:
+            settled: The keys of jobs that this command has finished, however provisionally.
+        """
+        wanted = {job.result.key for job in map(self.job, stages) if job}
+        left = []
+        for job in reversed(self.jobs(stages)):
+            key = job.result.key
+            if key in settled or not (key in wanted or job.stage.publishes):
+                continue
+            if not job.is_done() or job.stage.provisional(job.result.summary()):
+                left.append(job)
+                wanted.update(other.result.key for other in job.upstream)
+        return left[::-1]
+
+    def refresh(self) -> None:
+        """Forgets all that rests on a stage's result, since a choice may turn on what it holds."""
+        self._resolved = {
+            declared: own
+            for declared, own in self._resolved.items()
+            if not (own.jobs or isinstance(declared, Choice))
         }
 
-    @property
-    def layers(self) -> list[int]:
-        """Those that the crosscoder reads."""
-        return sampled_layers(self.model.architecture.blocks, self.config.crosscoder.layers)
+    def _resolve(self, declared: Input) -> _Resolved:
+        if declared not in self._resolved:
+            self._resolved[declared] = self._resolve_anew(declared)
+        return self._resolved[declared]
 
-    @property
-    def token_bytes(self) -> int:
-        """The size of one token's activations."""
-        return needs.token_bytes(self.config, self.model.architecture, self.model.dtype)
+    def _resolve_anew(self, declared: Input) -> _Resolved:
+        if isinstance(declared, type):
+            settings = declared.from_config(self.config)
+            return _Resolved(settings, settings.deciding())
+        inputs = self._resolve_all(declared.inputs)
+        if isinstance(declared, Choice):
+            chosen = declared.choose(**inputs.value)
+            if isinstance(chosen, Mapping):
+                return self._resolve_all(chosen)
+            return self._resolve(chosen) if chosen else _Resolved(None)
+        if isinstance(declared, Source):
+            value = declared.make(**inputs.value)
+            if isinstance(value, Identified) and value.identity is not None:
+                return _Resolved(value, dict(value.identity))
+            return _Resolved(value, inputs.depends, inputs.jobs)
+        if not call(declared.enabled, inputs.value):
+            return _Resolved(None)
+        versions = {declared.name: declared.version}
+        for other in inputs.jobs:
+            versions |= other.versions
+        result = self.context.folder.result(stage_key(declared.name, inputs.depends, versions))
+        job = Job(declared, result, inputs.value, inputs.depends, versions, inputs.jobs)
+        return _Resolved(result, inputs.depends, [job])
 
-    @property
-    def trains_from_disk(self) -> bool:
-        text = self.training_text
-        stored = text.digest in (self.text.digest, self.span_text.digest)
-        return needs.trains_from_disk(self.config, text.about["tokens"], self.token_bytes, stored)
-
-    def activations(self, text: Text) -> Stage:
-        """The stage that stores the sampled layers of a corpus."""
-        stream = {"model": self.model.fingerprint, "tokens": text.digest}
-        return self.folder.stage("activations", **stream, layers=self.layers)
-
-    def geometry(self, model: LanguageModel, text: Text) -> tuple[Stage, Stage]:
-        """The stages that keep every layer's statistics, and a sample of tokens."""
-        stream = {"model": model.fingerprint, "tokens": text.digest, "prompt": text.prompt_tokens}
-        sample = {"size": self.config.geometry.sample_tokens, "seed": self.config.seed}
-        layers = list(range(model.architecture.blocks + 1))
-        return (
-            self.folder.stage("geometry", **stream),
-            self.folder.stage("sample", **stream, **sample, layers=layers),
-        )
-
-    def analysis(self, name: str) -> Stage:
-        sample = self.geometry(self.model, self.text)[1]
-        return self.folder.stage(name, **self.analyses[name], input=sample.key)
-
-    @property
-    def stages(self) -> dict[str, Stage]:
-        """Each stage is keyed by the settings that change its result, and by what it reads."""
-        config, folder = self.config, self.folder
-        geometry, sample = self.geometry(self.model, self.text)
-        inputs = [geometry.key, *(self.analysis(name).key for name in self.analyses)]
-        stages = {
-            "geometry": geometry,
-            "sample": sample,
-            "analyses": folder.stage("analyses", inputs=inputs),
-            "traces": self._traces,
-            "activations": self.activations(self.text),
-        }
-        buffer = None if self.trains_from_disk else config.crosscoder.buffer_tokens
-        chain = {
-            "crosscoder": {**self.training.model_dump(), "buffer_tokens": buffer},
-            "spans": {"span_tokens": config.features.span_tokens, "tokens": self.span_text.digest},
-            "features": _explainer(config),
-            "levels": _pick(config.rules, "level", "threshold") | {"tokens": self.text.digest},
-            "rules": config.rules.to_dict(),
-            "judge": _oracle(config)
-            | _pick(config.judge, *_SAMPLING)
-            | {"bins": config.sal.bins, "seed": config.seed},
-            "sal": config.sal.to_dict()
-            | {"table": dataclasses.astuple(self.law), "seed": config.seed},
-        }
-        last = self.activations(self.training_text)
-        for name, settings in chain.items():
-            stages[name] = last = folder.stage(name, **settings, input=last.key)
-        # A larger budget extends a sample under the same key.
-        judged = stages["judge"].result()["rounds"] if stages["judge"].done else None
-        stages["sal"] = folder.stage("sal", **last.settings, judged=judged)
-        return stages | {"agreement": dataclasses.replace(stages["judge"], name="agreement")}
-
-
-_SAMPLING = ("rules", "max_rules", "min_class", "max_width")
-
-
-def _pick(section: ConfigDict, *keys: str) -> dict[str, Any]:
-    return {key: section[key] for key in keys}
-
-
-def _oracle(config: ConfigDict) -> dict[str, Any]:
-    """A judge on disk is another one once its files have changed."""
-    judge = _pick(config.judge, "model", "dtype", "url", "batch", "max_tokens")
-    on_disk = not (judge["url"] or judge["batch"]) and Path(judge["model"]).expanduser().exists()
-    return judge | {"files": files_digest(Path(judge["model"]).expanduser()) if on_disk else None}
-
-
-def _explainer(config: ConfigDict) -> dict[str, Any]:
-    oracle = _oracle(config) if config.features.explainer == "oracle" else None
-    return _pick(config.features, "explainer", "max_explained") | {
-        "oracle": oracle,
-        "seed": config.seed,
-    }
-
-
-def check_settings(config: ConfigDict) -> TrainSettings:
-    """Makes the checks that need no corpus and no model."""
-    if config.judge.url:
-        check_endpoint_url(config.judge.url)
-    if config.judge.batch and config.judge.url:
-        raise InputError("set judge.url or judge.batch, not both")
-    check_dtype(config.model.dtype)
-    fields = set(TrainSettings.model_fields)
-    recipe = {key: value for key, value in config.crosscoder.items() if key in fields}
-    recipe["dtype"] = devices.resolve_dtype(recipe["dtype"])
-    recipe["seed"] = config.seed if recipe["seed"] is None else recipe["seed"]
-    return TrainSettings(**recipe)
-
-
-def make_plan(config: ConfigDict, folder: RunFolder) -> Plan:
-    """The quick checks come first, and the model's download last."""
-    training, law = check_settings(config), configured_law(config.sal)
-    sampling = _pick(config.traces, "prompt", "max_new_tokens", "temperature", "top_p")
-    trace_settings = TraceSettings(
-        **sampling, seed=config.seed, max_prompt_tokens=config.data.max_length
-    )
-    analyses = analysis_names.wanted(config.geometry)
-    corpora = read_corpora(config)
-    problems = corpora.get("traces", corpora["data"])
-    tracing = (problems, trace_settings) if config.traces.generate else None
-    model = load_model(
-        config.model.name,
-        config.model.dtype,
-        revision=config.model.revision,
-        stream_layers=config.model.stream_layers,
-        model_shards=config.model.shards,
-    )
-    if config.model.random_weights:
-        model = variants.with_random_weights(model, config.seed)
-    texts = {name: tokenize(c, model, config.data.max_length) for name, c in corpora.items()}
-    text = texts["data"]
-    others = texts.get("traces", text), texts.get("spans", text)
-    return Plan(config, folder, model, text, *others, training, analyses, tracing, law)
+    def _resolve_all(self, inputs: Mapping[str, Input]) -> _Resolved:
+        together = _Resolved({})
+        for name, declared in inputs.items():
+            own = self._resolve(declared)
+            together.value[name] = own.value
+            together.depends.update(own.depends)
+            together.jobs.extend(own.jobs)
+        return together

@@ -15,7 +15,8 @@ _RULE_FIELDS = ("premises", "conclusion", "confidence", "joint", "support", "lab
 
 def render_atlas(results: Results, features: Sequence[dict[str, Any]]) -> bytes:
     """The page's policy lets only our own script run, and that writes text, never markup."""
-    summaries, tables = without_folders(results.summaries), results.tables
+    summaries = without_folders(results.summaries)
+    tables = results.tables
     rules = {
         (*rule["premises"], rule["conclusion"]): {key: rule.get(key) for key in _RULE_FIELDS}
         for rule in [*tables.get("rules", []), *tables.get("judge", [])]

@@ -2,25 +2,28 @@
 
 from collections.abc import Iterator
 
-from latent_jax.report import geometry_findings, rendering, soundness_findings
+from latent_jax.report import collapse as collapse_report
+from latent_jax.report import rendering, soundness_findings
 from latent_jax.report.comparison_figures import PANELS, onset_depth, transition
 from latent_jax.report.results import Finding, Summary
 
 
 def comparison_findings(summary: Summary) -> Iterator[Finding]:
-    runs, collapse = summary["runs"], summary["collapse"]
+    runs = summary["runs"]
+    collapse = summary["collapse"]
     if profiled := [run for run in runs if run["geometry"]]:
+        depths = {run["name"]: transition(run) for run in profiled}
         steps = [
-            f"{r['name']} at γ = {g:.2f}" for r in profiled if (g := transition(r)) is not None
+            f"{name} at γ = {gamma:.2f}." for name, gamma in depths.items() if gamma is not None
         ]
         yield Finding(
             f"Mean Ω has a significant step in {len(steps)} of {len(profiled)} runs.",
-            "; ".join(steps) + ". " * bool(steps) + "Steps near the ends of a model do not count.",
+            " ".join([*steps, "Steps near the ends of a model do not count."]),
         )
     if collapse and "undefined" in collapse:
         yield Finding("There is no finite-size collapse.", f"The reason: {collapse['undefined']}.")
     elif collapse:
-        yield geometry_findings.scaling(collapse)
+        yield collapse_report.finding(collapse)
     if scored := [run for run in runs if run["sal"]]:
         yield _ranking(summary, scored)
         yield soundness_findings.describe_law(summary["law"])
@@ -46,7 +49,10 @@ def _ranking(summary: Summary, scored: list[Summary]) -> Finding:
     detail = (
         f"Runs whose intervals overlap are tied. {soundness_findings.describe_threshold(summary)}"
     )
-    if others := [run["name"] for run in scored if not run["sal"]["rank"]]:
+    unranked = [run for run in scored if not run["sal"]["rank"]]
+    if controls := [run["name"] for run in unranked if run["model"]["random_weights"]]:
+        detail += f" Controls with random weights have no rank: {', '.join(controls)}."
+    if others := [run["name"] for run in unranked if not run["model"]["random_weights"]]:
         detail += f" Left out, for a weak judge or too small a class: {', '.join(others)}."
     return Finding(f"{len(ranked)} of {len(scored)} runs are ranked by SAL.", detail, lines)
 
@@ -63,11 +69,13 @@ def _in_order(runs: list[Summary]) -> list[Summary]:
 
 def render_comparison(summary: Summary) -> dict[str, bytes]:
     """The page and its figures, by their paths."""
-    images = [
-        (panel, rendering.png(panel.draw, summary | {"runs": runs}, panel.height))
-        for panel, wanted in PANELS.items()
-        if (runs := [run for run in summary["runs"] if wanted(run, summary)])
-    ]
+    images = []
+    for panel, wanted in PANELS.items():
+        runs = [run for run in summary["runs"] if wanted(run, summary)]
+        if runs:
+            images.append(
+                (panel, rendering.png(panel.draw, summary | {"runs": runs}, panel.height))
+            )
     page = rendering.html(
         "comparison.html",
         runs=_in_order(summary["runs"]),
@@ -77,4 +85,4 @@ def render_comparison(summary: Summary) -> dict[str, bytes]:
         onset_depth=onset_depth,
         describe_prediction=soundness_findings.describe_prediction,
     )
-    return {f"figures/{p.draw.__name__}.png": image for p, image in images} | {"report.html": page}
+    return {panel.file: image for panel, image in images} | {"report.html": page}

@@ -1,18 +1,13 @@
 """The figures of a comparison. Each is given the summary, with only the runs that it can draw."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from latent_jax.report import layer_figures
-from latent_jax.report.panels import BLUE, GREY, Panel, finish, plain_label, profile
+from latent_jax.report import collapse as collapse_report
+from latent_jax.report.panels import BLUE, GREY, Axes, Figure, Panel, finish, plain_label, profile
 from latent_jax.report.results import Summary
 from latent_jax.soundness import PAPER_LAW, ScalingLaw
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 def transition(run: Summary) -> float | None:
@@ -36,7 +31,7 @@ def coloured(summary: Summary) -> Iterator[tuple[Summary, str, str]]:
         yield run, plain_label(run["name"]), f"C{index}"
 
 
-def profiles(figure: "Figure", summary: Summary) -> None:
+def profiles(figure: Figure, summary: Summary) -> None:
     axes = figure.subplots(1, 3)
     for run, label, colour in coloured(summary):
         for ax, key in zip(axes, ("omega_mean", "omega_var", "effective_rank"), strict=True):
@@ -45,23 +40,26 @@ def profiles(figure: "Figure", summary: Summary) -> None:
     finish(axes, "Mean Ω", "Variance of Ω", "Effective rank")
 
 
-def collapse(figure: "Figure", summary: Summary) -> None:
-    layer_figures.scaling(figure, summary["collapse"])
+def collapse(figure: Figure, summary: Summary) -> None:
+    collapse_report.draw(figure, summary["collapse"])
 
 
-def emergence(figure: "Figure", summary: Summary) -> None:
+def emergence(figure: Figure, summary: Summary) -> None:
     ax = figure.subplots()
     for run, label, colour in coloured(summary):
-        layers, onsets = (np.array(run["features"][key]) for key in ("layers", "onsets"))
+        layers = np.array(run["features"]["layers"])
+        onsets = np.array(run["features"]["onsets"])
         ax.plot(layers / layers[-1], onsets / onsets.sum(), "o-", color=colour, label=label)
-        if (gamma := transition(run)) is not None:
+        gamma = transition(run)
+        if gamma is not None:
             ax.axvline(gamma, color=colour, linestyle="--")
     ax.set(ylabel="Share of the live features", ylim=0)
     finish(ax, "Where features emerge")
 
 
-def sal_by_model(figure: "Figure", summary: Summary) -> None:
-    size, family = axes = figure.subplots(1, 2, sharey=True)
+def sal_by_model(figure: Figure, summary: Summary) -> None:
+    axes = figure.subplots(1, 2, sharey=True)
+    size, family = axes
     families = list(dict.fromkeys(run["family"] for run in summary["runs"]))
     for index, (run, label, colour) in enumerate(coloured(summary)):
         sal_point(size, run["model"]["parameters"] / 1e9, run, colour, label)
@@ -75,7 +73,7 @@ def sal_by_model(figure: "Figure", summary: Summary) -> None:
     finish(axes, "By size", "By family")
 
 
-def sal_and_omega(figure: "Figure", summary: Summary) -> None:
+def sal_and_omega(figure: Figure, summary: Summary) -> None:
     ax = figure.subplots()
     for run, label, colour in coloured(summary):
         sal_point(ax, np.mean(run["geometry"]["omega_mean"][1:]), run, colour, label)
@@ -83,20 +81,23 @@ def sal_and_omega(figure: "Figure", summary: Summary) -> None:
     finish(ax, "SAL against Ω")
 
 
-def sal_point(ax: "Axes", x: float, run: Summary, colour: str, label: str | None = None) -> None:
-    value, (low, high) = run["sal"]["sal"], run["sal"]["interval"]
+def sal_point(ax: Axes, x: float, run: Summary, colour: str, label: str | None = None) -> None:
+    value = run["sal"]["sal"]
+    (low, high) = run["sal"]["interval"]
     ax.errorbar(x, value, [[value - low], [high - value]], fmt="o", color=colour, label=label)
 
 
-def law(figure: "Figure", summary: Summary) -> None:
-    ax, fitted = figure.subplots(), ScalingLaw(**summary["law"])
+def law(figure: Figure, summary: Summary) -> None:
+    ax = figure.subplots()
+    fitted = ScalingLaw(**summary["law"])
     known = [s for s, _ in fitted.points] + [run["sal"]["sal"] for run in summary["runs"]]
     s = np.linspace(1e-3, max(0.3, 1.1 * max(known)), 200)
     ax.plot(s, PAPER_LAW.predict(s), ":", color=GREY, label="Published law")
     if fitted.points:
         ax.plot(s, fitted.predict(s), color=BLUE, label="Refitted")
         ax.plot(*np.transpose(fitted.points), "ks", label="The table")
-    if (interval := fitted.interval(s)) is not None:
+    interval = fitted.interval(s)
+    if interval is not None:
         ax.fill_between(s, interval[0], interval[1], color=BLUE, alpha=0.15, linewidth=0)
     for run, label, colour in coloured(summary):
         value = run["sal"]["sal"]
@@ -109,8 +110,8 @@ def _ranked(run: Summary, _: Summary) -> bool:
     return bool(run["sal"] and run["sal"]["rank"])
 
 
-def _panel(draw: Callable[["Figure", Summary], None], title: str, caption: str) -> Panel:
-    return Panel("comparison", draw, title, caption)
+def _panel(draw: Callable[[Figure, Summary], None], title: str, caption: str) -> Panel:
+    return Panel(title, caption, draw, height=3.6)
 
 
 PANELS: dict[Panel, Callable[[Summary, Summary], object]] = {

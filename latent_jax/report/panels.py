@@ -7,45 +7,56 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from latent_jax.report.results import Results, Summary
+from latent_jax.report.results import Findings, Part, Results, Summary
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes as Axes
+    from matplotlib.figure import Figure as Figure
+else:  # matplotlib is slow to import, and is needed only once something is drawn.
+    Axes = Figure = Any
 
-BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#7f7f7f"
+BLUE = "#0072b2"
+ORANGE = "#d55e00"
+GREEN = "#009e73"
+GREY = "#7f7f7f"
 TOKEN_SETS = {"all": ("All tokens", ORANGE), "ordinary": ("Ordinary tokens", BLUE)}
 DEPTH = "Depth γ = layer / L"
 
 
 @dataclasses.dataclass(frozen=True)
 class Panel:
-    """A figure of the report, drawn when its stage, or its one `analysis`, has a result."""
+    """A figure of a report.
 
-    stage: str
-    draw: Callable[["Figure", Any], None]
+    Attributes:
+        draw: Draws what `source` gives onto an empty matplotlib figure.
+        height: In inches. Every figure is 10 wide.
+        name: Of its file. By default, that of `draw`.
+        source: Picks from a run's results. If it gives nothing, there is no figure.
+        details: A template that follows the figure, and is given its `source`.
+    """
+
     title: str
     caption: str
-    height: float = 3.6
-    analysis: str | None = None
+    draw: Callable[[Figure, Any], None]
+    height: float = 3
+    name: str = ""
+    source: Callable[[Results], Any] = lambda results: results
+    details: str | None = None
 
-    def source(self, results: Results) -> Results | Summary | None:
-        """What `draw` takes: an analysis's own result, or else everything."""
-        if self.stage not in results.summaries:
-            return None
-        if self.analysis is None:
-            return results
-        result = results.summaries[self.stage]["results"].get(self.analysis, {"undefined": ""})
-        return (
-            None if "undefined" in result else result | {"geometry": results.summaries["geometry"]}
-        )
+    @property
+    def file(self) -> str:
+        return f"figures/{self.name or self.draw.__name__}.png"
 
 
-def analysis_panel(
-    draw: Callable[["Figure", Any], None], title: str, caption: str, height: float = 3
-) -> Panel:
-    """The panel of the analysis that `draw` is named after."""
-    return Panel("analyses", draw, title, caption, height, draw.__name__)
+@dataclasses.dataclass(frozen=True)
+class Chapter:
+    """What a report says and draws of one published result."""
+
+    name: str
+    part: Part
+    findings: Findings
+    figures: Sequence[Panel] = ()
+    outdated: bool = False
 
 
 def column(layers: Sequence[Summary | None], *keys: str | int) -> np.ndarray:
@@ -60,7 +71,7 @@ def column(layers: Sequence[Summary | None], *keys: str | int) -> np.ndarray:
 
 
 def profile(
-    ax: "Axes",
+    ax: Axes,
     values: Any,
     label: str | None = None,
     colour: str = BLUE,
@@ -69,7 +80,8 @@ def profile(
 ) -> None:
     """Plots a value for each layer from `first` to the last, against depth."""
     y = np.array(values, float)
-    depth, known = np.linspace(0, 1, first + len(y))[first:], np.isfinite(y)
+    depth = np.linspace(0, 1, first + len(y))[first:]
+    known = np.isfinite(y)
     ax.plot(depth[known], y[known], style, color=colour, label=label)
 
 

@@ -3,8 +3,8 @@
 import collections
 from collections.abc import Iterator
 
+from latent_jax import soundness
 from latent_jax.report.results import Finding, Summary
-from latent_jax.soundness.verdict import MIN_CLASS_SIZE
 
 _VERDICTS = {
     "pass": "Verdict: pass. SAL does not rule this model out for reinforcement learning.",
@@ -32,7 +32,8 @@ def traces(summary: Summary) -> Iterator[Finding]:
 
 
 def crosscoder(summary: Summary) -> Iterator[Finding]:
-    held_out, loss = summary["held_out"], summary["language_loss"]
+    held_out = summary["held_out"]
+    loss = summary["language_loss"]
     yield Finding(
         f"The crosscoder reaches a held-out normalised MSE of {held_out['normalised_mse']:.3f}.",
         f"It has {summary['settings']['features']:,} features over {len(summary['layers'])} "
@@ -67,7 +68,8 @@ def features(summary: Summary) -> Iterator[Finding]:
 
 
 def rules(summary: Summary) -> Iterator[Finding]:
-    counts, support = summary["num_rules"], summary["settings"]["min_support"]
+    counts = summary["num_rules"]
+    support = summary["settings"]["min_support"]
     yield Finding(
         f"There are {counts['1']:,} rules with one premise and {counts['2']:,} with two.",
         f"These are all the rules whose premises hold in {support} or more of the "
@@ -77,6 +79,12 @@ def rules(summary: Summary) -> Iterator[Finding]:
 
 def judge(summary: Summary) -> Iterator[Finding]:
     check = summary["check"]
+    if check.get("exact"):
+        yield Finding(
+            "A Python function judged the rules. It is taken to be exact, and had no check.",
+            f"It labelled {summary['sampled']:,} sampled rules. {_STOPS[summary['stopped']]}",
+        )
+        return
     detail = (
         f"{summary['name']} has a balanced accuracy of {check['balanced_accuracy']:.2f} on "
         f"{check['rules']} rules with known, model-labelled answers. Chance is 0.33, and a "
@@ -114,7 +122,7 @@ def sal(summary: Summary) -> Iterator[Finding]:
             f"against {summary['null_mean']:.3f} under shuffled labels "
             f"(p = {summary['null_p_value']:.2g})."
         )
-        if min(summary["class_counts"].values()) < MIN_CLASS_SIZE:
+        if min(summary["class_counts"].values()) < soundness.MIN_CLASS_SIZE:
             sentences.append(
                 "With so small a class, neither the value nor its interval is reliable."
             )
@@ -161,15 +169,18 @@ def describe_law(law: Summary) -> Finding:
             f"The paper's law for the error rate is {formula}.",
             "It was fitted under settings that the paper does not give, and may not suit this SAL.",
         )
-    fitted, by_model, by_family = (
-        "undefined" if law[key] is None else f"{law[key]:.3f}"
-        for key in ("r_squared", "held_out_r_squared", "family_r_squared")
-    )
+    fitted = _score(law["r_squared"])
+    by_model = _score(law["held_out_r_squared"])
+    by_family = _score(law["family_r_squared"])
     return Finding(
         f"Refitted on {len(law['points'])} models, the law for the error rate is {formula}.",
         f"R² is {fitted} on those, {by_model} on held-out models and {by_family} on held-out "
         "families. A held-out score needs three models left in every fit.",
     )
+
+
+def _score(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}"
 
 
 def describe_prediction(prediction: Summary) -> str:

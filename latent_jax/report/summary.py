@@ -1,26 +1,37 @@
-"""The findings of each stage, as both the command line and the report give them."""
+"""A run's inputs and needs, in a few sentences."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from latent_jax.report import geometry_findings, soundness_findings
-from latent_jax.report.results import Finding, Results, Summary
-
-_FINDINGS: dict[str, Callable[[Summary], Iterator[Finding]]] = {
-    "geometry": geometry_findings.geometry,
-    "analyses": geometry_findings.analyses,
-    "traces": soundness_findings.traces,
-    "crosscoder": soundness_findings.crosscoder,
-    "features": soundness_findings.features,
-    "rules": soundness_findings.rules,
-    "judge": soundness_findings.judge,
-    "agreement": soundness_findings.agreement,
-    "sal": soundness_findings.sal,
-}
+from latent_jax.report.results import Summary, size_in_words
 
 
-def findings(stage: str, results: Results) -> list[Finding]:
-    """What a stage found, or nothing if it has not run."""
-    return list(_FINDINGS[stage](results.summaries[stage])) if stage in results.summaries else []
+def describe_needs(
+    about: Summary, devices: str, sizes: Mapping[Any, Mapping[str, int]], costs: Sequence[str]
+) -> str:
+    """What a dry run says. `sizes` has the bytes of each thing, under the place that holds it."""
+    model = about["model"]
+    lines = [
+        f"{model['name']}: {model['parameters'] / 1e9:.2f}B parameters, in {model['dtype']}. At 16 "
+        f"bits they take {size_in_words(2 * model['parameters'])} of disk, outside the run folder.",
+        f"The corpus has about {about['corpus']['tokens']:,} tokens.",
+        f"Devices: {devices}. More would share the model and the crosscoder.",
+    ]
+    for place, own in sizes.items():
+        if own:
+            lines.append(f"{place}: {size_in_words(sum(own.values()))}")
+            lines += [f"  {size_in_words(size):>10}  {what}" for what, size in own.items()]
+    return "\n".join([*lines, *(costs or ["No requests go to a judge."])])
+
+
+def describe_making(record: Summary) -> str:
+    """When a result was made, and with what."""
+    libraries = record["libraries"]
+    parts = [record["date"][:10]]
+    parts += [f"{name} {libraries[name]}" for name in ("latent-jax", "jax") if name in libraries]
+    if record["devices"]:
+        parts.append(f"{len(record['devices'])} × {record['devices'][0]}")
+    return ", ".join(parts)
 
 
 def describe_inputs(about: Summary) -> str:
@@ -30,13 +41,13 @@ def describe_inputs(about: Summary) -> str:
         f"{model['name']} ({model['blocks']} blocks of width {model['width']:,}, {model['dtype']}) "
         f"on {_describe_corpus(about['corpus'])}"
     )
-    for key, use in {
-        "traces": "The crosscoder learns from",
-        "span_corpus": "Spans come from",
-    }.items():
+    uses = {"traces": "The crosscoder learns from", "span_corpus": "Spans come from"}
+    for key, use in uses.items():
         if key in about:
             text += f" {use} {_describe_corpus(about[key])}"
-    return text + " The weights are random: this run is a control." * model["random_weights"]
+    if model["random_weights"]:
+        text += " The weights are random: this run is a control."
+    return text
 
 
 def _describe_corpus(corpus: Summary) -> str:
@@ -45,7 +56,7 @@ def _describe_corpus(corpus: Summary) -> str:
         "Empty rows skipped": corpus["skipped"],
         "Duplicates skipped": corpus["duplicates"],
     }
-    return (
-        f"{corpus['name']}{' (synthetic)' * corpus['synthetic']}: {corpus['documents']:,} "
-        f"documents, {corpus['tokens']:,} tokens."
-    ) + "".join(f" {what}: {count:,}." for what, count in counts.items() if count)
+    name = f"{corpus['name']} (synthetic)" if corpus["synthetic"] else corpus["name"]
+    sentences = [f"{name}: {corpus['documents']:,} documents, {corpus['tokens']:,} tokens."]
+    sentences += [f"{what}: {count:,}." for what, count in counts.items() if count]
+    return " ".join(sentences)

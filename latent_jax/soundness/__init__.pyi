@@ -1,3 +1,4 @@
+from . import accuracies as accuracies
 from .kappa import Agreement as Agreement
 from .kappa import agreement as agreement
 from .level import LABELS as LABELS

@@ -7,6 +7,7 @@ import os
 import unicodedata
 from collections.abc import Sequence
 from contextlib import closing
+from typing import Any
 
 from latent_jax.errors import InputError
 from latent_jax.text import mixing
@@ -46,6 +47,18 @@ class Corpus:
         for text in self.documents:
             digest.update(b"\xff" + text.encode())
         return digest.hexdigest()[:16]
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """The corpus, as results describe it."""
+        return {
+            "name": self.name,
+            "digest": self.digest,
+            "synthetic": self.synthetic,
+            "documents": len(self.documents),
+            "skipped": self.skipped,
+            "duplicates": self.duplicates,
+        }
 
 
 def read_corpus(

@@ -1,13 +1,16 @@
-import dataclasses
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import latent_jax as lj
-from latent_jax.models.traces import Trace, TraceSettings, before_loop, write_traces
+from latent_jax.models.settings import TraceSettings
+from latent_jax.models.traces import Trace, before_loop, write_traces
 
-SETTINGS = TraceSettings("Q: {problem}\nA:", 120, temperature=1.0, top_p=1.0)
+SETTINGS = TraceSettings(prompt="Q: {problem}\nA:", max_new_tokens=120, temperature=1.0, top_p=1.0)
+
+
+def changed(**values):
+    return SETTINGS.model_copy(update=values)
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)
@@ -22,10 +25,10 @@ def test_a_planted_loop_is_cut_after_its_first_copy(lead, piece):
 def test_a_trace_is_the_models_own_text_whatever_its_batch(tiny_model):
     model = lj.load_model(tiny_model)
     problems = ["1 + 1", "a {brace}", "x" * 5000]
-    traces = write_traces(model, problems, SETTINGS, 2)
+    traces = write_traces(model, problems, changed(batch_size=2))
     assert traces[0].solution != traces[1].solution and traces[2].ended == "unasked"
-    assert write_traces(model, problems[::-1], SETTINGS, 1) == traces[::-1]
-    (greedy,) = write_traces(model, problems[:1], dataclasses.replace(SETTINGS, temperature=0), 1)
+    assert write_traces(model, problems[::-1], changed(batch_size=1)) == traces[::-1]
+    (greedy,) = write_traces(model, problems[:1], changed(temperature=0))
     (ids,) = model.generate([model.tokenizer.encode("Q: 1 + 1\nA:")], 120)
     assert greedy.solution == model.tokenizer.decode(ids[: before_loop(ids)]).strip()
 

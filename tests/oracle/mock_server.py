@@ -20,6 +20,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append((self.headers, body))
+        self.server.paths.append(self.path)
         reply = self.server.reply(body["messages"][-1]["content"])
         if reply is None:
             return
@@ -43,7 +44,10 @@ def serve(reply):
     """Yields a server with `url` and `requests`. `reply(prompt)` is (status, body), or None."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
-        server.reply, server.requests, server.retry_after = reply, [], "0"
+        server.reply = reply
+        server.requests = []
+        server.paths = []
+        server.retry_after = "0"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

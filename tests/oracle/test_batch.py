@@ -25,7 +25,9 @@ class Run:
     """Each call is a new command in the same folder."""
 
     def __init__(self, path):
-        self.folder, self.answers, self.trips = path / "batch", path / "answers.jsonl", 0
+        self.folder = path / "batch"
+        self.answers = path / "answers.jsonl"
+        self.trips = 0
 
     def oracle(self, model="m", **settings):
         return Oracle(BatchBackend(self.folder, model), self.answers, **settings)
@@ -33,7 +35,8 @@ class Run:
     def requests(self, questions=RULES, task="label", **settings):
         with pytest.raises(AwaitingAnswers) as pause:
             getattr(self.oracle(**settings), task)(questions)
-        self.message, self.files = str(pause.value), pause.value.files
+        self.message = str(pause.value)
+        self.files = pause.value.files
         return read_requests(self.files)
 
     def answer(self, requests, reply=honest):
@@ -78,7 +81,8 @@ def test_explaining_takes_two_trips(run):
 
 
 def test_waiting_costs_nothing_and_changes_nothing(run):
-    first, files = run.requests(), run.files
+    first = run.requests()
+    files = run.files
     for _ in range(4):
         assert (run.requests(), run.files) == (first, files)
     assert "9 of these requests were written before" in run.message
@@ -87,11 +91,15 @@ def test_waiting_costs_nothing_and_changes_nothing(run):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_partial_shuffled_duplicated_and_failed_lines_give_the_same_labels(run, seed):
-    (many, expected), rng = rules(30), random.Random(seed)
-    answered, failed, lines = set(), set(), []
+    (many, expected) = rules(30)
+    rng = random.Random(seed)
+    answered = set()
+    failed = set()
+    lines = []
     while len(answered) < len(many):
         for request in run.requests(many):
-            prompt, luck = json.dumps(request["body"]), rng.random()
+            prompt = json.dumps(request["body"])
+            luck = rng.random()
             assert prompt not in answered
             if luck < 0.5:
                 answered.add(prompt)
@@ -165,7 +173,8 @@ def test_a_download_that_was_cut_short_is_named(run):
 
 
 def test_a_request_file_that_was_overwritten_is_read_and_kept(run):
-    requests, (file,) = run.requests(), run.files
+    requests = run.requests()
+    (file,) = run.files
     file.write_text("notes")
     assert run.requests() == requests and file.read_text() == "notes"
     file.write_text("".join(map(answer_line, requests)))

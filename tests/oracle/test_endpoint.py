@@ -90,7 +90,9 @@ def test_nothing_meant_for_openai_is_used(server, monkeypatch):
 
 
 def test_concurrency_is_used_and_bounded(server):
-    oracle, pair, slots = judge(server, concurrency=2), threading.Barrier(2), []
+    oracle = judge(server, concurrency=2)
+    pair = threading.Barrier(2)
+    slots = []
     room = threading.Semaphore(2)
 
     def in_pairs(prompt):
@@ -155,7 +157,9 @@ def test_a_page_in_place_of_a_completion_stops_the_run_and_spoils_no_question(se
 
 @pytest.mark.parametrize(("header", "seconds"), [("0.3", 0.3), ("Fri, 01 Jan 2027 00:00 GMT", 0)])
 def test_a_rate_limit_is_waited_out(server, header, seconds):
-    oracle, server.retry_after, started = judge(server), header, time.monotonic()
+    oracle = judge(server)
+    server.retry_after = header
+    started = time.monotonic()
     script(server, failure(429))
     assert oracle.label(RULES[:1]) == EXPECTED[:1]
     assert time.monotonic() - started >= seconds
@@ -164,7 +168,9 @@ def test_a_rate_limit_is_waited_out(server, header, seconds):
 @pytest.mark.parametrize("seed", range(2))
 def test_a_server_that_misbehaves_and_dies_midway_loses_no_answer(server, tmp_path, seed):
     many, expected = rules(60)
-    rng, lock, answered = random.Random(seed), threading.Lock(), collections.Counter()
+    rng = random.Random(seed)
+    lock = threading.Lock()
+    answered = collections.Counter()
     faults = [failure(429), failure(503), None, (200, b"{"), completion("Rubbish."), "slow"]
     troubles = collections.defaultdict(lambda: rng.sample(faults, rng.randrange(3)))
 
@@ -178,10 +184,13 @@ def test_a_server_that_misbehaves_and_dies_midway_loses_no_answer(server, tmp_pa
             fault = troubles[prompt].pop()
         return time.sleep(1.2) if fault == "slow" else fault
 
-    server.reply, alive = reply, 25
+    server.reply = reply
+    alive = 25
     with pytest.raises(InputError, match=r"cannot be reached|in time"):
         judge(server, tmp_path / "a", timeout=1).label(many)
-    before, stored, alive = len(server.requests), set(answered), 60
+    before = len(server.requests)
+    stored = set(answered)
+    alive = 60
     oracle = judge(server, tmp_path / "a", timeout=1)
     assert oracle.label(many) == expected
     assert len(stored) == 25 and not stored & set(prompts(server)[before:])
@@ -214,7 +223,9 @@ def test_a_budget_of_requests_counts_retries_and_earlier_runs(server, tmp_path):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_budget_of_tokens_holds_whatever_replies_cost(server, seed):
-    rng, billed, budget = random.Random(seed), [], 20_000
+    rng = random.Random(seed)
+    billed = []
+    budget = 20_000
 
     def reply(prompt):
         status, body = rng.choice([honest(prompt), completion("Rubbish.")])

@@ -24,7 +24,8 @@ pytestmark = [
     pytest.mark.live,
     pytest.mark.skipif(not shutil.which("llama-server"), reason="llama.cpp is not on PATH"),
 ]
-MODEL, KEY = "HuggingFaceTB/SmolLM2-135M-Instruct", "test-key-0123456789"
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+KEY = "test-key-0123456789"
 RULES = list(known_rules())[:3]
 CAPITAL = Question(Task("test", "Be brief.", "Answer"), "What is the capital of France?")
 # The model is too small to keep to a form of reply, so the server holds it to ours.
@@ -57,11 +58,13 @@ def url(model, monkeypatch, request):
         port = free.getsockname()[1]
     flags = ["-m", model, "--host", "127.0.0.1", "--port", port, "--api-key", KEY, "-t", 2]
     flags += ["-c", 2048, "-np", 1, *getattr(request, "param", [])]
-    url, log = f"http://127.0.0.1:{port}/v1", model.with_name("server.log")
+    url = f"http://127.0.0.1:{port}/v1"
+    log = model.with_name("server.log")
     with log.open("w") as file:
         server = subprocess.Popen(["llama-server", *map(str, flags)], stdout=file, stderr=file)
     try:
-        client, deadline = ChatClient(url, "m", "LATENT_JAX_API_KEY", 60), time.monotonic() + 60
+        client = ChatClient(url, "m", "LATENT_JAX_API_KEY", 60)
+        deadline = time.monotonic() + 60
         while True:
             try:
                 client.complete(CAPITAL, 1)

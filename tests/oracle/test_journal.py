@@ -6,7 +6,8 @@ from latent_jax.oracle.journal import Journal
 
 def test_a_kill_at_any_byte_loses_only_the_record_being_written(tmp_path):
     path = tmp_path / "new" / "answers.jsonl"
-    journal, ends = Journal(path), {}
+    journal = Journal(path)
+    ends = {}
     for text in ("a", "é\n茶"):
         journal.append({"text": text})
         ends[text] = path.stat().st_size

@@ -15,13 +15,19 @@ class PlantedModel:
 
     name = "planted"
     has_chat_template = True
+    dtype = np.dtype(np.float32)
     architecture = types.SimpleNamespace(context=4096)
 
     weights = types.SimpleNamespace(release=lambda: None)
 
-    def __init__(self, bias=0, fingerprint="a", fail_after=None, writes=()):
-        self.tokenizer, self.asked, self.writes, self.sampling = self, [], list(writes), []
-        self.bias, self.fingerprint, self.fail_after = np.array(bias), fingerprint, fail_after
+    def __init__(self, bias=0, revision="a", fail_after=None, writes=()):
+        self.tokenizer = self
+        self.asked = []
+        self.writes = list(writes)
+        self.sampling = []
+        self.bias = np.array(bias)
+        self.checkpoint = types.SimpleNamespace(revision=revision)
+        self.fail_after = fail_after
 
     def encode_plain(self, text):
         return list(text.encode())
@@ -67,8 +73,11 @@ def test_a_description_is_the_first_whole_line_and_a_grade_is_scored():
 
 def test_each_prompt_is_scored_once_even_across_an_interruption(tmp_path, monkeypatch):
     monkeypatch.setattr(local, "SCORED_PER_BATCH", 4)
-    path, rules = tmp_path / "answers.jsonl", [*RULES, RuleText(("q", "p0"), "is strict"), *RULES]
-    first, second, other = PlantedModel(fail_after=4), PlantedModel(), PlantedModel(fingerprint="b")
+    path = tmp_path / "answers.jsonl"
+    rules = [*RULES, RuleText(("q", "p0"), "is strict"), *RULES]
+    first = PlantedModel(fail_after=4)
+    second = PlantedModel()
+    other = PlantedModel(revision="b")
     with pytest.raises(KeyboardInterrupt):
         oracle(first, path).label(rules)
     assert oracle(second, path).label(rules) == oracle(other, path).label(rules)

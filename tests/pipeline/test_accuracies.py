@@ -4,7 +4,7 @@ import pytest
 
 from latent_jax.cli import main
 from latent_jax.errors import InputError
-from latent_jax.pipeline.accuracies import Outcome, read_outcomes
+from latent_jax.soundness.accuracies import Outcome, read_outcomes, with_measured
 
 CLEAN = [Outcome("Qwen-a", "Qwen", 0.06, 0.25), Outcome("Llamé-茶", "Llamé", 0.2, 0.555)]
 
@@ -56,3 +56,34 @@ def test_the_command_recovers_a_planted_law(tmp_path, capsys):
     assert (law["alpha"], law["beta"], law["family_r_squared"]) == pytest.approx((3, 0.8, 1))
     assert law["threshold"] == pytest.approx((0.693147 / 3) ** 1.25, rel=1e-5)
     assert "new: a predicted accuracy of 40.1%" in capsys.readouterr().out
+
+
+def filled(rows, measured):
+    return [row.sal for row in with_measured([Outcome(r, "", None, 0.5) for r in rows], measured)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "measured", "expected"),
+    [
+        (["exp1/final", "exp2/final"], {"exp1/final": 0.1, "exp2/final": 0.2}, [0.1, 0.2]),
+        (["exp1/final", "exp2/final"], {"/runs/exp2/final": 0.2}, [None, 0.2]),
+        (["qwen-7b", "other"], {"Qwen/Qwen-7B": 0.2}, [0.2, None]),
+        (["lab/m"], {"m.gguf": 0.2}, [0.2]),
+        (["final", "exp2/final"], {"exp1/final": 0.1, "exp2/final": 0.2}, [0.1, 0.2]),
+    ],
+)
+def test_each_row_gets_the_sal_of_its_own_model(rows, measured, expected):
+    assert filled(rows, measured) == expected
+
+
+@pytest.mark.parametrize(
+    ("rows", "measured"),
+    [
+        (["final"], {"exp1/final": 0.1, "exp2/final": 0.2}),
+        (["exp1/final"], {"exp2/final": 0.2}),
+        (["exp1/final", "exp2/final"], {"final": 0.2}),
+    ],
+)
+def test_a_row_that_could_be_another_models_is_refused(rows, measured):
+    with pytest.raises(InputError, match="may or may not be"):
+        filled(rows, measured)

@@ -1,24 +1,16 @@
 """Whole runs, and what a second run in the same folder keeps, redoes and refuses."""
 
-import hashlib
-import json
 import shutil
 
 import numpy as np
 import pytest
 
 import latent_jax as lj
-from latent_jax import pipeline
-from latent_jax.oracle.check import known_rules
-from latent_jax.oracle.tasks import rule_prompt
-from latent_jax.pipeline import storage
-from latent_jax.pipeline.folder import RunFolder
+from latent_jax import files, pipeline
+from latent_jax.pipeline.store.folder import RunFolder
 from tests import tiny
 from tests.oracle import mock_server
-
-
-def read(folder, name):
-    return json.loads((folder / f"{name}.json").read_text())
+from tests.pipeline.helpers import KNOWN, competent, read
 
 
 def stamps(folder):
@@ -39,13 +31,13 @@ def test_an_audit_leaves_the_documented_files(audit):
 
 
 def test_judged_rules_carry_the_counts_and_descriptions_of_their_features(audit):
-    stored = np.load(audit[0] / "rules.npz")
-    levels = dict(zip(stored["features"].tolist(), stored["levels"].T, strict=True))
-    features = {row["feature"]: row for row in storage.read_table(audit[0] / "features.parquet")}
-    judged = storage.read_table(audit[0] / "judge.parquet")
+    levels = np.load(audit[0] / "rules.npz")["levels"].T
+    features = {row["feature"]: row for row in files.read_table(audit[0] / "features.parquet")}
+    judged = files.read_table(audit[0] / "judge.parquet")
     assert sorted(len(rule["premises"]) for rule in judged) == [1] * 20 + [2] * 20
     for rule in judged:
-        latest, q = np.min([levels[p] for p in rule["premises"]], 0), levels[rule["conclusion"]]
+        latest = np.min([levels[p] for p in rule["premises"]], 0)
+        q = levels[rule["conclusion"]]
         assert (rule["support"], rule["joint"]) == (
             (latest > 0).sum(),
             ((latest > q) & (q > 0)).sum(),
@@ -54,24 +46,35 @@ def test_judged_rules_carry_the_counts_and_descriptions_of_their_features(audit)
         assert features[rule["conclusion"]]["passed"]
 
 
+def test_counting_the_published_levels_names_features_as_the_report_does(audit):
+    registry = lj.count_rules(np.load(audit[0] / "rules.npz")["levels"], 5)
+    top = files.read_table(audit[0] / "rules.parquet")
+    found = [
+        (list(rule.premises), rule.conclusion) for n in (1, 2) for rule in registry.top(n, 100)
+    ]
+    assert found == [(rule["premises"], rule["conclusion"]) for rule in top] != []
+
+
 def test_spans_leave_out_sinks(audit):
-    features = storage.read_table(audit[0] / "features.parquet")
+    features = files.read_table(audit[0] / "features.parquet")
     spans = [span for row in features for span in row["spans"]]
     assert any(tiny.SINK in span for span in spans)
     assert all(len(span) > 1 and span[-1] != tiny.SINK for span in spans)
 
 
 def test_a_larger_budget_extends_the_sample_and_retrains_nothing(rerun, tiny_model):
-    before, judged = stamps(rerun), storage.read_table(rerun / "judge.parquet")
+    before = stamps(rerun)
+    judged = files.read_table(rerun / "judge.parquet")
     shutil.rmtree(next(rerun.glob("stages/activations-*")))  # Users may, to free the disk.
     pipeline.run("audit", tiny.config(tiny_model, judge__rules=50), rerun)
     after = stamps(rerun)
     assert {file.stem for file in after if after[file] != before.get(file)} == {"judge", "sal"}
-    assert storage.read_table(rerun / "judge.parquet")[:40] == judged
+    assert files.read_table(rerun / "judge.parquet")[:40] == judged
 
 
 def test_other_settings_hide_old_results_and_destroy_none(rerun, tiny_model):
-    before, sal = stamps(rerun), read(rerun, "sal")
+    before = stamps(rerun)
+    sal = read(rerun, "sal")
     pipeline.run("rules", tiny.config(tiny_model, rules__threshold=5.0), rerun)
     assert not (rerun / "sal.json").exists() and not (rerun / "figures/confidences.png").exists()
     assert "Verdict" not in (rerun / "report.html").read_text()
@@ -80,35 +83,18 @@ def test_other_settings_hide_old_results_and_destroy_none(rerun, tiny_model):
     assert read(rerun, "sal") == sal
 
 
-def test_an_edited_corpus_is_measured_again(tiny_model, tmp_path):
-    config, tokens = tiny.config(tiny_model, data__path=tmp_path / "c.txt"), []
-    for text in ("one two\nthree\n", "one two\nthree four\n"):
-        (tmp_path / "c.txt").write_text(text)
-        pipeline.run("geometry", config, tmp_path / "run")
-        tokens.append(read(tmp_path / "run", "geometry")["all"]["tokens"][0])
-    assert tokens == [12, 17]
-
-
 def test_a_competent_endpoint_is_asked_once_and_its_key_is_not_stored(
     rerun, tiny_model, monkeypatch, capsys
 ):
-    answers = {rule_prompt(rule): label for rule, label in known_rules().items()}
-
-    def reply(prompt):
-        label = (
-            answers.get(prompt)
-            or ("strict", "plausible", "noise")[hashlib.sha256(prompt.encode()).digest()[0] % 3]
-        )
-        return mock_server.completion(f"Because.\nLabel: {label}")
-
     monkeypatch.setenv("LATENT_JAX_API_KEY", "sk-private")
-    with mock_server.serve(reply) as server:
+    with mock_server.serve(competent) as server:
         config = tiny.config(tiny_model, judge__url=server.url, judge__model="m")
         pipeline.run("sal", config, rerun)
         asked = len(server.requests)
         pipeline.run("sal", config, rerun)
-        assert len(server.requests) == asked > len(answers)
-    judged, sal = storage.read_table(rerun / "judge.parquet"), read(rerun, "sal")
+        assert len(server.requests) == asked > len(KNOWN)
+    judged = files.read_table(rerun / "judge.parquet")
+    sal = read(rerun, "sal")
     expected = lj.sal([r["confidence"] for r in judged], [r["label"] for r in judged])
     assert sal["judge_check"]["balanced_accuracy"] == 1
     assert sal["plug_in"] == pytest.approx(expected.plug_in)
@@ -132,6 +118,7 @@ def test_a_run_with_no_rules_is_undetermined(rerun, tiny_model):
 
 
 def test_a_second_run_cannot_enter_a_folder_that_is_in_use(tiny_model, tmp_path):
+    RunFolder(tmp_path).create(())
     with RunFolder(tmp_path).claim(), pytest.raises(lj.InputError, match="another run"):
         pipeline.run("geometry", tiny.config(tiny_model), tmp_path)
 
@@ -144,11 +131,11 @@ def test_a_folder_of_other_files_is_not_overwritten(tiny_model):
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):
-    storage.write_json(tmp_path / "a.json", {"value": 1})
-    with pytest.raises(OSError), storage.replacing(tmp_path / "a.json") as file:
+    files.write_json(tmp_path / "a.json", {"value": 1})
+    with pytest.raises(OSError), files.replacing(tmp_path / "a.json") as file:
         file.write(b"{")
         raise OSError("No space left on device")
-    assert storage.read_json(tmp_path / "a.json")["value"] == 1
+    assert files.read_json(tmp_path / "a.json")["value"] == 1
     assert [file.name for file in tmp_path.iterdir()] == ["a.json"]
 
 
@@ -161,19 +148,11 @@ def test_a_users_own_files_in_the_folder_are_left_alone(rerun, tiny_model):
 
 
 def test_an_interrupted_audit_keeps_the_report_of_its_geometry(tiny_model, tmp_path, monkeypatch):
-    def stop(plan):
+    def stop(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("latent_jax.pipeline.features.find_spans", stop)
+    monkeypatch.setattr("latent_jax.crosscoder.top_activations", stop)
     with pytest.raises(KeyboardInterrupt):
         pipeline.run("audit", tiny.config(tiny_model), tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert "Ω by depth" in page and str(tiny_model.parent) not in page
-
-
-def test_a_fine_tune_with_the_same_sizes_and_times_is_another_model(tiny_model, tmp_path):
-    file = shutil.copytree(tiny_model, tmp_path / "copy") / "model.safetensors"
-    assert lj.load_model(file.parent).fingerprint == lj.load_model(tiny_model).fingerprint
-    file.write_bytes(file.read_bytes()[:-8000] + bytes(8000))
-    shutil.copystat(tiny_model / file.name, file)
-    assert lj.load_model(file.parent).fingerprint != lj.load_model(tiny_model).fingerprint

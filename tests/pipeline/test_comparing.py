@@ -23,6 +23,7 @@ def runs(audit, tmp_path):
         folder = shutil.copytree(
             audit[0], tmp_path / str(size), ignore=shutil.ignore_patterns("*-*")
         )
+        (folder / "stages" / "config.json").unlink()  # So that the planted copy is read.
         model = {"name": f"lab/{'AB'[size > 2]}$-{size}", "parameters": size * 10**9}
         profile = size**-0.1 * (0.5 + 0.2 * np.tanh(4 * (np.linspace(0, 1, 33) - 0.42) * size**0.5))
         scores = {"sal": sal, "interval": [sal - 0.02, sal + 0.02], "null_p_value": 0.001}
@@ -43,7 +44,7 @@ def compare(runs, *flags):
 
 
 def test_runs_are_ranked_gated_collapsed_and_fitted(runs, tmp_path, capsys):
-    accuracies = {"a$-1": 0.03, "A$-2": 0.2, "other/B$-4": 0.22, "B$-8": 0.4}
+    accuracies = {"a$-1": 0.03, "A$-2": 0.2, "lab/B$-4": 0.22, "B$-8": 0.4}
     rows = [f"{name},{1 - math.exp(-2 * sal)}" for name, sal in accuracies.items()]
     (tmp_path / "t.csv").write_text("\n".join(["model,accuracy", *rows, "unmeasured,0.9"]))
     edit(runs[0] / "config.json", lambda c: c["config"]["traces"].update(path="other.jsonl"))
@@ -65,6 +66,9 @@ def test_runs_are_ranked_gated_collapsed_and_fitted(runs, tmp_path, capsys):
         (lambda c: c["corpus"].update(digest="0"), "counting corpus"),
         (lambda c: c["config"]["judge"].update(model="other"), "judge.model"),
         (lambda c: c["config"]["crosscoder"].update(features=9), "crosscoder.features (64 in"),
+        (lambda c: c["config"]["crosscoder"].update(steps=9), "crosscoder.steps"),
+        (lambda c: c["config"]["crosscoder"].update(sparsity=9), "crosscoder.sparsity"),
+        (lambda c: c["config"]["judge"].update(url="http://judge.example"), "the judge's server"),
         (lambda c: c["config"]["rules"].update(threshold=9), "rules.threshold"),
     ],
 )
@@ -76,6 +80,24 @@ def test_runs_that_differ_are_not_ranked(runs, change, named, capsys):
     assert not any(run["sal"]["rank"] for run in summary["runs"])
     assert named in " ".join(capsys.readouterr().out.split())
     assert not (folder / "figures" / "sal_by_model.png").exists()
+    assert not any("judge.example" in file.read_text() for file in folder.glob("*.*"))
+
+
+def test_a_port_blocks_no_ranking_and_a_control_gets_no_rank(runs, capsys):
+    for port, run in enumerate(runs, 8000):
+        url = f"http://localhost:{port}/v1"
+        edit(run / "config.json", lambda c, url=url: c["config"]["judge"].update(url=url))
+    edit(runs[3] / "config.json", lambda c: c["model"].update(random_weights=True))
+    summary, _ = compare(runs)
+    assert [run["sal"]["rank"] for run in summary["runs"]] == [3, 1, 1, None]
+    assert "random weights have no rank: B$-8" in " ".join(capsys.readouterr().out.split())
+
+
+def test_results_of_two_methods_are_never_ranked_together(runs, capsys):
+    edit(runs[0] / "sal.json", lambda c: c["record"]["versions"].update(levels=0))
+    summary, _ = compare(runs)
+    assert not any(run["sal"]["rank"] for run in summary["runs"])
+    assert "the method of levels" in " ".join(capsys.readouterr().out.split())
 
 
 def test_an_incompetent_judge_ranks_nothing_and_twins_are_told_apart(audit, rerun):

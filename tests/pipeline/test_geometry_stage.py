@@ -1,23 +1,27 @@
 """The streamed statistics against a float64 computation on whole documents."""
 
+import itertools
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from latent_jax import pipeline
+from latent_jax import files, pipeline
 from latent_jax.config import load_config
-from latent_jax.pipeline import geometry, storage
-from latent_jax.pipeline.activations import Activations, ActivationWriter
-from latent_jax.pipeline.folder import RunFolder
-from latent_jax.pipeline.plan import make_plan
-from latent_jax.pipeline.study import Study
+from latent_jax.pipeline.inputs.corpora import TEXT
+from latent_jax.pipeline.inputs.model import MODEL
+from latent_jax.pipeline.residuals import Activations, statistics
+from latent_jax.pipeline.store.folder import RunFolder
 from tests import tiny
+from tests.pipeline.helpers import halve, plan_of
 
 
 def reference(plan, length):
     """Every token's residuals [layers, tokens, d] in float64, and which are ordinary."""
-    model, documents = plan.model, plan.text.documents
+    model = plan.value(MODEL).loaded
+    documents = plan.value(TEXT).documents
     h = [np.asarray(model.residuals(np.resize(ids, length)))[:, : len(ids)] for ids in documents]
     h = np.concatenate(h, axis=1).astype(np.float64)
     first = np.concatenate([np.arange(len(ids)) == 0 for ids in documents])
@@ -53,11 +57,14 @@ def assert_matches(folder, h, ordinary):
 def corpus(tiny_model, tmp_path_factory):
     """Three chunks of documents, with sinks and special tokens in their middles."""
     rng = np.random.default_rng(0)
-    pieces, path = [*"abcdefgh 0123456789=+" * 4, tiny.SINK, "</s>"], tmp_path_factory.mktemp("c")
+    pieces = [*"abcdefgh 0123456789=+" * 4, tiny.SINK, "</s>"]
+    path = tmp_path_factory.mktemp("c")
     texts = ["".join(rng.choice(pieces, rng.integers(1, 500))) for _ in range(90)]
     (path / "c.jsonl").write_text("".join(json.dumps({"text": f"x{t}"}) + "\n" for t in texts))
     config = tiny.config(tiny_model, data__path=path / "c.jsonl", data__max_documents=None)
-    return config, *reference(make_plan(config, RunFolder(path)), 512)
+    config.geometry.analyses = ()
+    config.crosscoder.steps = 1
+    return config, *reference(plan_of(config, path), 512)
 
 
 @pytest.mark.parametrize("memory_share", [0.1, 0.0], ids=["in memory", "on disk"])
@@ -67,8 +74,9 @@ def test_a_pass_that_is_interrupted_again_and_again_is_exact(
 ):
     config, h, ordinary = corpus
     config.save_every_seconds = save_every
-    monkeypatch.setattr(geometry, "MEMORY_SHARE_FOR_MOMENTS", memory_share)
-    calls, measure = [], geometry.LayerStatistics.of
+    monkeypatch.setattr(statistics, "MEMORY_SHARE_FOR_MOMENTS", memory_share)
+    calls = []
+    measure = statistics.LayerStatistics.of
 
     def measure_or_stop(*arguments):
         calls.append(1)
@@ -76,47 +84,89 @@ def test_a_pass_that_is_interrupted_again_and_again_is_exact(
             raise KeyboardInterrupt
         return measure(*arguments)
 
-    monkeypatch.setattr(geometry.LayerStatistics, "of", measure_or_stop)
-
-    def run():
-        plan = make_plan(config, RunFolder(tmp_path))
-        with plan.folder.claim():
-            writer = ActivationWriter(plan.stages["activations"], plan.model, plan.text.documents)
-            Study(plan, plan.model, plan.text).measure([writer])
-            plan.folder.publish(plan.stages, plan.about)
+    monkeypatch.setattr(statistics.LayerStatistics, "of", measure_or_stop)
 
     for _ in range(3):
         with pytest.raises(KeyboardInterrupt):
-            run()
-    run()
+            pipeline.run("audit", config, tmp_path)
+    until_training(config, tmp_path, monkeypatch)
 
     if save_every == 0 or memory_share == 0:
         assert len(calls) == 3 * 4 + 3  # Three chunks of four layers, and the three that stopped.
-    assert_matches(tmp_path, h, ordinary)
-    stored = Activations(make_plan(config, RunFolder(tmp_path)).stages["activations"])
-    np.testing.assert_allclose(stored[:], h[:, ordinary.all(0)].swapaxes(0, 1), atol=1e-3)
+    assert_whole(tmp_path, h, ordinary)
     assert 0.02 < 1 - ordinary.all(0).mean() < 0.1
-    assert not list(tmp_path.glob("stages/*/unfinished*"))
+
+
+def until_training(config, folder, monkeypatch):
+    """An audit's one pass, which measures geometry and stores the activations."""
+
+    def stop(*_, **__):
+        raise StopIteration
+
+    monkeypatch.setattr("latent_jax.crosscoder.train_from", stop)
+    monkeypatch.setattr("latent_jax.pipeline.publishing.write_report", lambda _: None)
+    with pytest.raises(StopIteration):
+        pipeline.run("audit", config, folder)
+
+
+def assert_whole(folder, h, ordinary):
+    assert_matches(folder, h, ordinary)
+    stored = Activations(*RunFolder(folder).stored("activations"))
+    np.testing.assert_allclose(stored[:], h[:, ordinary.all(0)].swapaxes(0, 1), atol=1e-3)
+    assert not list(folder.glob("stages/*/unfinished*"))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [
+        ("activations-*/activations.*", Path.unlink),
+        ("activations-*/activations.values", halve),
+        ("activations-*/activations.ordinary", halve),
+        ("activations-*/unfinished*/cursor.npz", halve),
+        ("geometry-*/unfinished*/layer-1.npz", Path.unlink),
+        ("geometry-*/unfinished*/layer-3.npz", halve),
+    ],
+)
+def test_damage_to_an_unfinished_pass_is_found(corpus, pattern, damage, tmp_path, monkeypatch):
+    config, h, ordinary = corpus
+    config.save_every_seconds = 0.0
+    calls = itertools.count()
+    measure = statistics.LayerStatistics.of
+
+    def measure_or_stop(*arguments):
+        if next(calls) == 10:  # In the last chunk
+            raise KeyboardInterrupt
+        return measure(*arguments)
+
+    monkeypatch.setattr(statistics.LayerStatistics, "of", measure_or_stop)
+    with pytest.raises(KeyboardInterrupt):
+        pipeline.run("audit", config, tmp_path)
+    damaged = list(tmp_path.glob(f"stages/{pattern}"))
+    assert damaged
+    for file in damaged:
+        damage(file)
+    until_training(config, tmp_path, monkeypatch)
+    assert_whole(tmp_path, h, ordinary)
 
 
 def test_a_real_model_with_norms_of_thousands_matches_float64(tmp_path):
     config = load_config(overrides={"data.max_documents": "4", "data.max_length": "128"})
     pipeline.run("geometry", config, tmp_path)
-    h, ordinary = reference(make_plan(config, RunFolder(tmp_path)), 128)
+    h, ordinary = reference(plan_of(config, tmp_path), 128)
     assert np.linalg.norm(h, axis=-1).max() > 10_000
     assert_matches(tmp_path, h, ordinary)
 
 
-def test_too_few_tokens_are_undefined_and_not_a_number(tiny_model, tmp_path, capsys):
+def test_too_few_tokens_are_undefined_and_not_a_number(tiny_model, tmp_path):
     (tmp_path / "one.txt").write_text("ab\n")
     pipeline.run("geometry", tiny.config(tiny_model, data__path=tmp_path / "one.txt"), tmp_path)
-    result = storage.read_json(tmp_path / "geometry.json")
+    result = files.read_json(tmp_path / "geometry.json")
     assert result["ordinary"]["effective_rank"] == [None] * 4
-    assert "undefined" in capsys.readouterr().out
+    assert "profile is undefined" in (tmp_path / "report.html").read_text()
 
 
 def test_activations_that_would_fill_the_disk_are_refused(tiny_model, tmp_path, monkeypatch):
-    usage = storage.shutil.disk_usage(tmp_path)._replace(free=10**6)
-    monkeypatch.setattr(storage.shutil, "disk_usage", lambda _: usage)
+    usage = shutil.disk_usage(tmp_path)._replace(free=10**6)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     with pytest.raises(OSError, match="GB of disk"):
         pipeline.run("sal", tiny.config(tiny_model), tmp_path)

@@ -7,19 +7,24 @@ import types
 import numpy as np
 import pytest
 
-from latent_jax import rules
+from latent_jax import files, rules
+from latent_jax.cli import main
 from latent_jax.config import load_config
 from latent_jax.errors import InputError
-from latent_jax.oracle import AwaitingAnswers, known_rules
-from latent_jax.oracle.tasks import rule_prompt
-from latent_jax.pipeline import explaining, judging, storage
-from latent_jax.pipeline.folder import RunFolder
-from latent_jax.report import soundness_findings
+from latent_jax.oracle import AwaitingAnswers
+from latent_jax.pipeline.catalogue import STAGES
+from latent_jax.pipeline.inputs.context import Context
+from latent_jax.pipeline.inputs.judge import JUDGE
+from latent_jax.pipeline.plan import Plan
+from latent_jax.pipeline.stage import call
+from latent_jax.pipeline.store.folder import RunFolder
+from tests import tiny
 from tests.oracle.answers import answer_line, honest, read_requests, spans
 from tests.oracle.mock_server import completion, failure, serve
+from tests.pipeline.helpers import KNOWN
 
-KNOWN = {rule_prompt(rule): label for rule, label in known_rules().items()}
-LIVE, DEAD = 24, 6
+LIVE = 24
+DEAD = 6
 LEVELS = np.random.default_rng(0).integers(0, 5, (80, LIVE))
 
 
@@ -33,27 +38,46 @@ def competent(prompt):
 
 
 def make_plan(path, levels=LEVELS, word="w{}", **changes):
+    """Settings, with planted results in place of those that need a model."""
     settings = {"judge.model": "m", "judge.rules": 40, "judge.batch": "judge__url" not in changes}
     settings |= {key.replace("__", "."): value for key, value in changes.items()}
     folder = RunFolder(path)
-    stages = {name: folder.stage(name) for name in ("spans", "features", "rules", "judge", "sal")}
+    results = {name: folder.result(f"{name}-0") for name in ("spans", "features", "rules", "judge")}
     found = [spans(word.format(i), 30) for i in range(LIVE)] + [[]] * DEAD
     rows = [
         {"feature": i, "spans": own, "strengths": [1.0] * len(own), "layers": [0.25, 0.75]}
         for i, own in enumerate(found)
     ]
-    storage.write_table(stages["spans"].file(".parquet"), rows)
-    storage.write_arrays(stages["rules"].file(".npz"), levels=levels)
-    config = load_config(overrides={key: str(value) for key, value in settings.items()})
-    return types.SimpleNamespace(config=config, folder=folder, stages=stages, layers=[0, 3])
+    files.write_table(results["spans"].file(".parquet"), rows)
+    wide = np.pad(levels, ((0, 0), (0, LIVE + DEAD - levels.shape[1])))
+    files.write_arrays(results["rules"].file(".npz"), levels=wide)
+    return types.SimpleNamespace(config=load_config(None, settings), folder=folder, results=results)
 
 
-def carry(plan, stage, reply=competent):
+def arguments(plan, name, explainer=True):
+    """What the stage would be handed. Each call is a new command, with a new judge."""
+    real = Plan(plan.config, Context(plan.folder))
+    inputs = STAGES[name].inputs.items()
+    return {key: real.value(own) for key, own in inputs if isinstance(own, type)} | {
+        "output": plan.results[name],
+        "spans": plan.results["spans"],
+        "explained": plan.results["features"],
+        "counted": plan.results["rules"],
+        "dictionary": types.SimpleNamespace(layers=[0, 3], features=LIVE + DEAD),
+        "judge": real.value(JUDGE) if explainer else None,
+    }
+
+
+def run(plan, name, explainer=True):
+    plan.results[name].finish(call(STAGES[name].run, arguments(plan, name, explainer)))
+
+
+def carry(plan, name, reply=competent):
     """Repeats a stage until it finishes, and returns the requests of each trip."""
     trips = []
     while True:
         try:
-            stage(plan, judging.make_oracle(plan))
+            run(plan, name)
             return trips
         except AwaitingAnswers as pause:
             trips.append(read_requests(pause.files))
@@ -62,16 +86,16 @@ def carry(plan, stage, reply=competent):
 
 
 def outcome(plan, name):
-    stage = plan.stages[name]
-    (finding,) = getattr(soundness_findings, name)(stage.result())
-    return stage.result(), storage.read_table(stage.file(".parquet")), finding
+    result = plan.results[name]
+    (finding,) = STAGES[name].findings(result.summary())
+    return result.summary(), result.table(), finding
 
 
 def judged(path, reply=competent, **changes):
     plan = make_plan(path, **changes)
     rows = [{"feature": i, "description": f"w{i}", "passed": True} for i in range(LIVE)]
-    storage.write_table(plan.stages["features"].file(".parquet"), rows)
-    trips = carry(plan, judging.label_rules, reply)
+    files.write_table(plan.results["features"].file(".parquet"), rows)
+    trips = carry(plan, "judge", reply)
     return *outcome(plan, "judge"), trips
 
 
@@ -79,7 +103,7 @@ def test_a_larger_subset_extends_a_smaller_one_and_holds_no_dead_feature(tmp_pat
     chosen = []
     for size in (5, 12, 100):
         plan = make_plan(tmp_path, word="sum", features__max_explained=size)
-        explaining.explain_features(plan, None)
+        run(plan, "features", explainer=False)
         result, table, finding = outcome(plan, "features")
         chosen.append({row["feature"] for row in table})
         assert (result["dead_rate"], result["explainable_rate"]) == (0.2, 1)
@@ -95,7 +119,7 @@ def test_the_oracle_explains_and_a_missing_answer_is_not_a_failing_grade(tmp_pat
         return completion("Grade: no") if "'w4'" in prompt else honest(prompt)
 
     plan = make_plan(tmp_path, features__explainer="oracle")
-    trips = carry(plan, explaining.explain_features, reply)
+    trips = carry(plan, "features", reply)
     result, table, finding = outcome(plan, "features")
     assert list(map(len, trips)) == [24, 1, 1, 23]
     assert [(row["description"], row["grade"], row["passed"]) for row in table[2:5]] == [
@@ -110,11 +134,11 @@ def test_the_oracle_explains_and_a_missing_answer_is_not_a_failing_grade(tmp_pat
 def test_a_spent_budget_leaves_the_features_unfinished_and_a_larger_one_goes_on(tmp_path):
     plan = make_plan(tmp_path, judge__budget_requests=30)
     with pytest.raises(InputError, match="30 of 30 requests"):
-        carry(plan, explaining.explain_features)
-    assert not plan.stages["features"].done
+        carry(plan, "features")
+    assert not plan.results["features"].is_whole()
     plan = make_plan(tmp_path, judge__budget_requests=48)
-    assert list(map(len, carry(plan, explaining.explain_features))) == [18]
-    assert plan.stages["features"].result()["passed"] == LIVE
+    assert list(map(len, carry(plan, "features"))) == [18]
+    assert plan.results["features"].summary()["passed"] == LIVE
 
 
 def test_rounds_extend_one_sample_until_it_is_precise_enough(tmp_path):
@@ -163,13 +187,14 @@ def test_requests_show_no_confidence_and_do_not_single_out_the_check(tmp_path):
     assert words <= {"If", "and", "then", *(f'"w{i}"' for i in range(LIVE))}
 
 
-def test_the_cost_is_shown_and_a_wrong_key_fails_at_once(tmp_path, monkeypatch, capsys):
+def test_the_cost_is_shown_and_a_wrong_key_fails_at_once(tiny_model, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("LATENT_JAX_API_KEY", "wrong")
     with serve(lambda _: failure(401)) as server:
         changes = {"features__explainer": "oracle", "features__max_explained": 10}
-        with pytest.raises(InputError, match="refused the key"):
-            judging.make_oracle(make_plan(tmp_path, judge__url=server.url, **changes))
+        flags = tiny.flags(tiny_model, judge__url=server.url, judge__max_rules=20_000, **changes)
+        assert main(["sal", *flags, f"--workdir={tmp_path}"]) == 2
     assert len(server.requests) == 1
-    printed = capsys.readouterr().out
-    assert "about 156 requests" in printed and "20,116 requests" in printed
+    printed, errors = capsys.readouterr()
+    assert "refused the key" in errors
+    assert all(f" {requests} requests" in printed for requests in ("20", "136", "20,096"))

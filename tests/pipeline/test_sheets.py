@@ -4,9 +4,8 @@ import json
 import pytest
 
 import latent_jax as lj
-from latent_jax import pipeline
+from latent_jax import commands, files, pipeline
 from latent_jax.cli import main
-from latent_jax.pipeline import storage
 from tests import tiny
 
 HOSTILE = ["=HYPERLINK(1)", " +1", "@x", '-2, "a"\nLabel: strict', "<script>1</script>"]
@@ -15,11 +14,11 @@ HOSTILE = ["=HYPERLINK(1)", " +1", "@x", '-2, "a"\nLabel: strict', "<script>1</s
 @pytest.fixture
 def sheet(rerun):
     """Its rows, and the judge's label of each."""
-    judged = storage.read_table(rerun / "judge.parquet")
+    judged = files.read_table(rerun / "judge.parquet")
     for index, rule in enumerate(judged):
         rule |= {"conclusion_text": f"c{index}", "label": ("strict", "noise")[index % 2]}
         rule["premise_texts"][0] = HOSTILE[index % 5]
-    storage.write_table(rerun / "judge.parquet", judged)
+    files.write_table(rerun / "judge.parquet", judged)
     assert main(["sheet", str(rerun / "s.csv"), "--rules=30", f"--workdir={rerun}"]) == 0
     with (rerun / "s.csv").open(newline="", encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
@@ -43,7 +42,7 @@ def test_a_sheet_is_blind_inert_and_never_overwritten(rerun, sheet):
     assert {row["if"] for row in rows} == {*(f"'{text}" for text in HOSTILE[:4]), HOSTILE[4]}
     assert not any(row["label"] for row in rows)
     with pytest.raises(lj.InputError, match="may hold labels"):
-        pipeline.export_sheet(rerun, rerun / "s.csv")
+        commands.export_sheet(rerun, rerun / "s.csv")
 
 
 def test_a_sheet_comes_back_as_a_spreadsheet_saves_it(rerun, sheet, tiny_model):
@@ -65,4 +64,4 @@ def test_a_label_or_id_that_cannot_be_right_is_named(rerun, sheet):
         ([first], [""], "no labels yet"),
     ]:
         with pytest.raises(lj.InputError, match=cause):
-            pipeline.score_sheet(rerun, fill(rerun / "s.csv", rows, labels))
+            commands.score_sheet(rerun, fill(rerun / "s.csv", rows, labels))

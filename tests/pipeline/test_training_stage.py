@@ -9,9 +9,9 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 import latent_jax as lj
-from latent_jax import devices, pipeline
+from latent_jax import devices, files, models, pipeline
 from latent_jax.crosscoder import spliced_losses
-from latent_jax.pipeline import storage, traces
+from latent_jax.pipeline.store.folder import RunFolder
 from tests import tiny
 from tests.crosscoder.reference import literal_code
 
@@ -19,7 +19,8 @@ TEXT = f"Add 12{tiny.SINK} to 30, and halve it."
 
 
 def test_text_is_encoded_by_the_exported_crosscoder_as_by_its_checkpoint(audit, tiny_model):
-    model, exported = lj.load_model(tiny_model), lj.load_crosscoder(audit[0])
+    model = lj.load_model(tiny_model)
+    exported = lj.load_crosscoder(audit[0])
     saved = lj.load_crosscoder(next(audit[0].glob("stages/crosscoder-*/checkpoints")))
     found = lj.encode_text(exported, TEXT)
     assert "".join(found.tokens) == TEXT
@@ -31,11 +32,10 @@ def test_text_is_encoded_by_the_exported_crosscoder_as_by_its_checkpoint(audit, 
 
 
 def test_spliced_losses_are_those_of_editing_the_stream(audit, tiny_model):
-    model, crosscoder = lj.load_model(tiny_model), lj.load_crosscoder(audit[0])
-    ids, ordinary = (
-        np.array(model.tokenizer.encode(TEXT)),
-        lj.encode_text(crosscoder, TEXT).ordinary,
-    )
+    model = lj.load_model(tiny_model)
+    crosscoder = lj.load_crosscoder(audit[0])
+    ids = np.array(model.tokenizer.encode(TEXT))
+    ordinary = lj.encode_text(crosscoder, TEXT).ordinary
     rebuilt = crosscoder.reconstruct(model.residuals(ids).swapaxes(0, 1))
 
     def loss(at):
@@ -50,13 +50,15 @@ def test_spliced_losses_are_those_of_editing_the_stream(audit, tiny_model):
 
 def test_tensorboard_and_the_metrics_file_hold_every_point_once(audit):
     (folder,) = audit[0].glob("stages/crosscoder-*")
-    data, points = next(folder.glob("tensorboard/*")).read_bytes(), {}
+    data = next(folder.glob("tensorboard/*")).read_bytes()
+    points = {}
     while data:
         (size,) = struct.unpack_from("<Q", data)
-        event, data = Event.FromString(data[12 : 12 + size]), data[16 + size :]
+        event = Event.FromString(data[12 : 12 + size])
+        data = data[16 + size :]
         for value in event.summary.value:
             points.setdefault(value.tag, []).append(value.simple_value)
-    metrics = storage.read_json(folder / "metrics.json")
+    metrics = files.read_json(folder / "metrics.json")
     assert points["train/loss"] == pytest.approx(metrics["train"]["loss"])
     last_layer = [point[-1] for point in metrics["held_out"]["normalised_mse_by_layer"]]
     assert points["held_out/normalised_mse_by_layer/3"] == pytest.approx(last_layer)
@@ -69,7 +71,7 @@ def test_training_from_the_model_stores_no_activations_and_learns_as_well(
     pipeline.run("crosscoder", config, tmp_path)
     assert not list(tmp_path.glob("stages/activations-*"))
     ours, stored = (
-        storage.read_json(f / "crosscoder.json")["held_out"] for f in (tmp_path, audit[0])
+        files.read_json(f / "crosscoder.json")["held_out"] for f in (tmp_path, audit[0])
     )
     assert ours["normalised_mse"] == pytest.approx(stored["normalised_mse"], rel=0.2)
     norms = (lj.load_crosscoder(folder).tap.median_norms for folder in (tmp_path, audit[0]))
@@ -79,7 +81,8 @@ def test_training_from_the_model_stores_no_activations_and_learns_as_well(
 def test_traces_resume_and_the_crosscoder_learns_from_them(tiny_model, tmp_path, monkeypatch):
     changes = {"generate": True, "max_documents": 20, "max_new_tokens": 16, "batch_size": 2}
     config = tiny.config(tiny_model, **{f"traces__{key}": x for key, x in changes.items()})
-    asked, write = [], traces.write_traces
+    asked = []
+    write = models.write_traces
 
     def write_or_stop(model, problems, *rest):
         asked.append(problems)
@@ -87,7 +90,7 @@ def test_traces_resume_and_the_crosscoder_learns_from_them(tiny_model, tmp_path,
             raise KeyboardInterrupt
         return write(model, problems, *rest)
 
-    monkeypatch.setattr(traces, "write_traces", write_or_stop)
+    monkeypatch.setattr(models, "write_traces", write_or_stop)
     with pytest.raises(KeyboardInterrupt):
         pipeline.run("traces", config, tmp_path)
     config.traces.batch_size = 4
@@ -96,10 +99,10 @@ def test_traces_resume_and_the_crosscoder_learns_from_them(tiny_model, tmp_path,
     rows = list(
         map(json.loads, next(tmp_path.glob("stages/*/traces.jsonl")).read_text().splitlines())
     )
-    learnt = storage.read_json(tmp_path / "crosscoder.json")["traces"]
+    learnt = files.read_json(tmp_path / "crosscoder.json")["traces"]
     assert learnt["documents"] == len(rows) > 10
     (stored,) = tmp_path.glob("stages/*/activations.json")
-    assert storage.read_json(stored)["shape"][0] == learnt["tokens"]
+    assert files.read_json(stored)["shape"][0] == learnt["tokens"]
 
 
 def test_training_that_cannot_fit_is_refused_before_the_model_runs(
@@ -113,12 +116,12 @@ def test_training_that_cannot_fit_is_refused_before_the_model_runs(
 
 def test_sensitivity_rows_equal_runs_with_those_settings(rerun, tiny_model):
     labels = ("strict", "plausible", "noise")
-    (file,) = rerun.glob("stages/*/judge.parquet")
-    rules = [rule | {"label": labels[i % 3]} for i, rule in enumerate(storage.read_table(file))]
-    storage.write_table(file, rules)
-    next(rerun.glob("stages/*/sal.json")).unlink()
+    (judged,) = RunFolder(rerun).stored("judge")
+    rules = [rule | {"label": labels[i % 3]} for i, rule in enumerate(judged.table())]
+    files.write_table(judged.file(".parquet"), rules)
+    judged.finish(judged.summary(), **judged.record())  # SAL must notice that it has changed.
     pipeline.run("sal", tiny.config(tiny_model), rerun)
-    rows = storage.read_json(rerun / "sal.json")["sensitivity"]
+    rows = files.read_json(rerun / "sal.json")["sensitivity"]
     found = {(row["setting"], row["value"]): row["sal"] for row in rows}
 
     def expected(counts, beta=1, bins=20):
@@ -130,4 +133,5 @@ def test_sensitivity_rows_equal_runs_with_those_settings(rerun, tiny_model):
     assert found["rules.smoothing", 5] == expected(counts, beta=5)
     others = np.load(next(rerun.glob("stages/*/levels.npz")))["others"]
     pipeline.run("rules", tiny.config(tiny_model, rules__threshold=0.6), rerun)
-    np.testing.assert_array_equal(others[1], np.load(rerun / "rules.npz")["levels"])
+    verified = lj.load_run(rerun).features.query("passed").index
+    np.testing.assert_array_equal(others[1], np.load(rerun / "rules.npz")["levels"][:, verified])

@@ -4,9 +4,8 @@ import shutil
 
 import pytest
 
-from latent_jax import report
-from latent_jax.pipeline import storage
-from latent_jax.pipeline.folder import RunFolder
+from latent_jax import files, report
+from latent_jax.pipeline.store.folder import RunFolder
 
 pytestmark = [
     pytest.mark.live,
@@ -18,10 +17,8 @@ HOSTILE = "</script><script>document.title='run'</script><img src=x onerror=aler
 def test_search_links_and_hostile_text(audit, tmp_path):
     from playwright.sync_api import expect, sync_playwright
 
-    results, features = (
-        RunFolder(audit[0]).results(),
-        storage.read_table(audit[0] / "features.parquet"),
-    )
+    results = RunFolder(audit[0]).results()
+    features = files.read_table(audit[0] / "features.parquet")
     rule = results.tables["judge"][0]
     (feature,) = (row for row in features if row["feature"] == rule["premises"][0])
     rule["rationale"] = feature["description"] = HOSTILE

@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 
 from latent_jax import report
-from latent_jax.pipeline.folder import RunFolder
+from latent_jax.pipeline import publishing
+from latent_jax.pipeline.store.folder import RunFolder
+from latent_jax.report import geometry_findings
 
 
 class Page(html.parser.HTMLParser):
     def __init__(self, source):
         super().__init__()
-        self.tags, self.text = [], ""
+        self.tags = []
+        self.text = ""
         self.feed(source)
 
     def handle_starttag(self, tag, attributes):
@@ -32,13 +35,18 @@ def test_the_page_is_self_contained_and_opens_with_the_findings(audit):
 
 
 def test_corpus_text_and_replies_stay_text(audit):
-    results, attack = RunFolder(audit[0]).results(), '"><script>alert(1)</script>{{ 7 * 7 }}'
+    results = RunFolder(audit[0]).results()
+    attack = '"><script>alert(1)</script>{{ 7 * 7 }}'
     for name in ("geometry", "analyses", "crosscoder", "sal"):
         del results.summaries[name]  # Their figures are not at issue.
     results.summaries["config"]["corpus"]["name"] = attack
     for rule in results.tables["judge"]:
         rule |= {"conclusion_text": attack, "rationale": attack}
-    page = Page(report.render(results)["report.html"].decode())
+    page = Page(
+        report.render(results, publishing.chapters(results), {"seed": attack})[
+            "report.html"
+        ].decode()
+    )
     assert page.text.count(attack) > 1
     assert "script" not in [tag for tag, _ in page.tags]
 
@@ -57,5 +65,7 @@ def test_rank_collapse_is_blamed_on_sinks_only_if_it_goes_with_them(
     results = RunFolder(audit[0]).results()
     for name, ranks in {"all": everything, "ordinary": ordinary}.items():
         profile = results.summaries["geometry"][name]
-        profile["effective_rank"], profile["tokens"] = np.repeat(ranks, 4).tolist(), [100] * 16
-    assert any(headline in finding.headline for finding in report.findings("geometry", results))
+        profile["effective_rank"] = np.repeat(ranks, 4).tolist()
+        profile["tokens"] = [100] * 16
+    findings = geometry_findings.profiles(results.summaries["geometry"])
+    assert any(headline in finding.headline for finding in findings)

@@ -15,7 +15,7 @@ from latent_jax.crosscoder import TrainSettings, train
 from latent_jax.crosscoder.code import list_capacity
 from latent_jax.crosscoder.mesh import training_mesh
 from latent_jax.crosscoder.step import Stepper, training_bytes
-from latent_jax.pipeline.storage import ArrayFolder
+from latent_jax.files import ArrayFolder
 from latent_jax.rules import count_rules, counting
 from tests.crosscoder.reference import identity_normalisation
 
@@ -44,14 +44,19 @@ def both(folder):
 
 def widest(_):
     """The bytes that each part of a step takes on a device, at Qwen2.5-14B's width."""
-    settings, mesh, layers, width = TrainSettings(dtype="bfloat16"), training_mesh(2**15), 8, 5120
+    settings = TrainSettings(dtype="bfloat16")
+    mesh = training_mesh(2**15)
+    layers = 8
+    width = 5120
     stepper = Stepper(settings, normalisation := identity_normalisation(layers, width), mesh)
-    state, tokens = stepper.state_shapes, stepper._tokens
+    state = stepper.state_shapes
+    tokens = stepper._tokens
     split = NamedSharding(mesh, P("data"))
     batch = jax.ShapeDtypeStruct((tokens, layers, width), jnp.bfloat16, sharding=split)
     real = jax.ShapeDtypeStruct((tokens,), bool, sharding=split)
     screen = stepper._screen.lower(state.weights, normalisation, batch, real).compile()
-    (x, bits, _), gradient = screen.out_info, stepper.zero_gradient.eval_shape(state.weights)
+    (x, bits, _) = screen.out_info
+    gradient = stepper.zero_gradient.eval_shape(state.weights)
     programs = [screen, stepper.update.lower(state, gradient).compile()]
     for capacity in list_capacity(tokens * layers * 3, tokens * layers, 2**12), None:
         inputs = gradient, True, state.weights, x, real, bits, 0.1

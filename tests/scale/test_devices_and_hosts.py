@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 import latent_jax as lj
-from latent_jax import pipeline
-from latent_jax.pipeline import storage
+from latent_jax import files, pipeline
 from tests import tiny
 from tests.scale import jobs
 from tests.scale.processes import finish, loopback_address, start
@@ -46,12 +45,12 @@ def test_two_hosts_run_the_command_together(tiny_model, tmp_path):
     finish(*(start(*command, f"--config.hosts.index={index}") for index in (0, 1)))
     pipeline.run("crosscoder", tiny.config(tiny_model, **changes), tmp_path / "one")
     losses = (
-        storage.read_json(tmp_path / n / "crosscoder.json")["history"]["train"]["loss"]
+        files.read_json(tmp_path / n / "crosscoder.json")["history"]["train"]["loss"]
         for n in ("one", "two")
     )
     np.testing.assert_allclose(*losses, rtol=1e-4)
     expected = lj.count_rules(np.load(tmp_path / "two" / "rules.npz")["levels"], 5).histogram(2)
-    assert storage.read_json(tmp_path / "two" / "rules.json")["histogram"]["2"] == expected.tolist()
+    assert files.read_json(tmp_path / "two" / "rules.json")["histogram"]["2"] == expected.tolist()
     assert expected.any()
 
 

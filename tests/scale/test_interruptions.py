@@ -7,8 +7,8 @@ import subprocess
 
 import numpy as np
 
+from latent_jax import files
 from latent_jax.cli import main
-from latent_jax.pipeline import storage
 from tests import tiny
 from tests.scale import jobs
 from tests.scale.processes import finish, kill_when, start
@@ -26,7 +26,8 @@ def assert_unbroken(folder, expected):
 
 
 def test_training_that_is_killed_also_during_a_save_resumes_exactly(tmp_path):
-    saves, rng = tmp_path / "checkpoints", random.Random(0)
+    saves = tmp_path / "checkpoints"
+    rng = random.Random(0)
     for step, delay in (15, 0), (30, rng.uniform(0, 0.1)):
 
         def saving(step=step):
@@ -39,7 +40,8 @@ def test_training_that_is_killed_also_during_a_save_resumes_exactly(tmp_path):
 
 
 def test_counting_that_is_killed_resumes_exactly_and_repeats_no_shift(tmp_path):
-    shifts, rng = tmp_path / "shifts", random.Random(0)
+    shifts = tmp_path / "shifts"
+    rng = random.Random(0)
     for saved in 3, 14:
         job = start(JOBS, "count", tmp_path)
         kill_when(job, lambda saved=saved: len(names(shifts)) >= saved, rng.uniform(0, 0.03))
@@ -54,7 +56,8 @@ def test_a_disk_that_fills_at_every_write_loses_nothing(
     audit, tiny_model, tmp_path, monkeypatch, capsys
 ):
     """Each run fails at one more of the stages' files, until one gets through."""
-    failed, sync = set(), os.fsync
+    failed = set()
+    sync = os.fsync
 
     def sync_or_fail(descriptor):
         inode = os.fstat(descriptor).st_ino
@@ -72,7 +75,7 @@ def test_a_disk_that_fills_at_every_write_loses_nothing(
         stages = (file for file in tmp_path.glob("stages/*/*.json") if file.stem != "metrics")
         finished = {file: file.stat().st_mtime_ns for file in stages}
     assert len(failed) >= 8
-    assert storage.read_table(tmp_path / "judge.parquet") == storage.read_table(
+    assert files.read_table(tmp_path / "judge.parquet") == files.read_table(
         audit[0] / "judge.parquet"
     )
 

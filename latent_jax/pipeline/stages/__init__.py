@@ -1,0 +1,1 @@
+"""One module a stage, with its settings, inputs, function and published files."""

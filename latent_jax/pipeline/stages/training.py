@@ -1,0 +1,168 @@
+"""The crosscoder stage."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+import latent_jax as lj
+from latent_jax import crosscoder, files
+from latent_jax.crosscoder.settings import ConfiguredTraining, TrainSettings
+from latent_jax.pipeline import residuals
+from latent_jax.pipeline.inputs.context import CONTEXT, Context
+from latent_jax.pipeline.inputs.corpora import SPAN_TEXT, TEXT, Text
+from latent_jax.pipeline.inputs.model import MODEL, Model
+from latent_jax.pipeline.stage import Identified, Input, Need, Place, Source, choice, stage
+from latent_jax.pipeline.stages.activations import LAYERS, Layers, activations
+from latent_jax.pipeline.stages.traces import training_text
+from latent_jax.pipeline.store.result import Result, Summary
+from latent_jax.report import soundness_figures, soundness_findings
+from latent_jax.report.results import Part
+from latent_jax.settings import Seed, Settings, Trait
+
+SPLICED_TOKENS = 2048
+FEWER_FEATURES = "use fewer features or more devices"
+
+
+class Checkpointing(Settings):
+    section = "crosscoder"
+
+    checkpoint_every: Annotated[int, Trait.OPERATIONAL] = Field(200, ge=1)
+    """Steps between checkpoints, from which stopped training resumes."""
+
+
+class Supply(Settings):
+    section = "crosscoder"
+
+    source: Literal["auto", "disk", "model"] = "auto"
+    """Whether training reads stored activations, or runs the model as it goes. `auto` stores
+    them if a later stage needs them anyway, or if training reuses them and they fit."""
+    cache_gigabytes: float = Field(50.0, ge=0)
+    """The most disk that `auto` gives to activations that only training reads."""
+
+
+class Buffer(Settings):
+    section = "crosscoder"
+
+    buffer_tokens: int = Field(2**18, ge=1)
+    """How many tokens are shuffled together, when training runs the model as it goes."""
+
+
+class Recipe(Identified):
+    """The training settings, with `auto` and the seed filled in."""
+
+    def __init__(self, settings: ConfiguredTraining, seed: Seed, context: Context) -> None:
+        values = settings.model_dump()
+        values["dtype"] = context.resolve_dtype(settings.dtype)
+        if settings.seed is None:
+            values["seed"] = seed.seed
+        self.settings = TrainSettings(**values)
+        self.identity = {settings.key(name): value for name, value in values.items()}
+
+    def weight_bytes(self, layers: Layers) -> int:
+        """Of the encoder and the decoder."""
+        return 8 * len(layers.numbers) * self.settings.features * layers.width
+
+
+RECIPE = Source(Recipe, {"settings": ConfiguredTraining, "seed": Seed, "context": CONTEXT})
+
+
+@choice(supply=Supply, recipe=RECIPE, layers=LAYERS, text=training_text, data=TEXT, spans=SPAN_TEXT)
+def _feed(
+    supply: Supply, recipe: Recipe, layers: Layers, text: Text, data: Text, spans: Text
+) -> Input:
+    tokens = text.about["tokens"]
+    reused = recipe.settings.steps * recipe.settings.batch_tokens > tokens
+    fits = tokens * layers.token_bytes <= supply.cache_gigabytes * 1e9
+    worth_storing = text is data or text is spans or (reused and fits)
+    if supply.source == "disk" or (supply.source == "auto" and worth_storing):
+        return activations.reading(text=training_text)
+    return Buffer
+
+
+def _needs(
+    model: Model, text: Text, layers: Layers, recipe: Recipe, feed: Result | Buffer
+) -> Iterator[Need]:
+    settings = recipe.settings
+    shape = len(layers.numbers), layers.width
+    state = crosscoder.training_bytes(settings, *shape, crosscoder.training_mesh(settings.features))
+    batches = crosscoder.batch_bytes(settings, *shape, layers.dtype.itemsize)
+    yield Need(Place.DEVICE, "crosscoder", max(state, recipe.weight_bytes(layers)), FEWER_FEATURES)
+    yield Need(Place.HOST, "batches", batches, "lower config.crosscoder.batch_tokens")
+    # Two checkpoints of the weights and both moments exist while one replaces the other.
+    yield Need(Place.DISK, "checkpoints", 6 * recipe.weight_bytes(layers))
+    if isinstance(feed, Buffer):
+        tokens = min(max(feed.buffer_tokens, settings.batch_tokens), text.about["tokens"])
+        size = 5 * tokens * layers.token_bytes // 4  # With the held-out tokens
+        yield Need(Place.HOST, "shuffle buffer", size, "lower config.crosscoder.buffer_tokens")
+        yield model.weights_need()
+
+
+def _prepare(model: Model) -> None:
+    """The model's loss is measured after training, so it must be at hand before."""
+    _ = model.loaded
+
+
+@stage(
+    "crosscoder",
+    version=1,
+    inputs={
+        "model": MODEL,
+        "text": training_text,
+        "layers": LAYERS,
+        "recipe": RECIPE,
+        "feed": _feed,
+        "saving": Checkpointing,
+    },
+    publishes=(".json", ".safetensors"),
+    part=Part.SOUNDNESS,
+    findings=soundness_findings.crosscoder,
+    figures=lambda: [soundness_figures.TRAINING],
+    on_every_host=True,
+    needs=_needs,
+    prepare=_prepare,
+)
+def training(
+    output: Result,
+    model: Model,
+    text: Text,
+    layers: Layers,
+    recipe: Recipe,
+    feed: Result | Buffer,
+    saving: Checkpointing,
+) -> Summary:
+    """Train the crosscoder."""
+    source: crosscoder.Source
+    if isinstance(feed, Buffer):
+        tap = crosscoder.Tap.measure(model.loaded, layers.numbers, text.documents)
+        source = crosscoder.from_model(
+            model.loaded, tap, text.documents, recipe.settings, feed.buffer_tokens, output.key
+        )
+    else:
+        stored = residuals.Activations(feed)
+        tap = crosscoder.Tap.of(model.loaded, layers.numbers, stored.median_norms)
+        source = crosscoder.Stored(stored, stored.documents, recipe.settings)
+    checkpoints = output.folder / "checkpoints", saving.checkpoint_every
+    with crosscoder.MetricsLog(output.folder, layers.numbers, enabled=lj.hosts.leads()) as log:
+        run = crosscoder.train_from(source, recipe.settings, *checkpoints, watch=log.write)
+    if not lj.hosts.leads():
+        return {}
+
+    trained = dataclasses.replace(run.crosscoder, tap=tap)
+    with files.replacing_path(output.file(".safetensors")) as path:
+        crosscoder.save_crosscoder(trained, path)
+    held_out = [text.documents[index] for index in source.held_out_documents]
+    count = 1 + int(np.searchsorted(np.cumsum([len(ids) for ids in held_out]), SPLICED_TOKENS))
+    clean, spliced = crosscoder.spliced_losses(trained, model.loaded, held_out[:count])
+    tokens = sum(map(len, held_out[:count]))
+    return {
+        "layers": layers.numbers,
+        "source": "model" if isinstance(feed, Buffer) else "disk",
+        "held_out": run.held_out,
+        "language_loss": {"tokens": tokens, "clean": clean, "spliced": spliced},
+        "history": run.history,
+    }

@@ -1,0 +1,21 @@
+"""The settings of the gate and the scaling law."""
+
+import math
+from typing import Annotated
+
+from pydantic import Field
+
+from latent_jax.settings import Settings, Trait
+
+
+class GateSettings(Settings):
+    section = "sal"
+
+    threshold: float = Field(0.10, ge=0, le=math.log(3))
+    """The SAL under which a model is ruled out for reinforcement learning."""
+    table: Annotated[str | None, Trait.PATH] = None
+    """A table of models' accuracies after reinforcement learning, to refit the scaling law on."""
+    column: str | None = None
+    """The column of that table that holds the accuracy."""
+    target_accuracy: float | None = Field(None, ge=0.001, le=0.999)
+    """Sets the threshold to the SAL at which the law predicts this accuracy, a fraction."""
