@@ -137,10 +137,11 @@ def benchmark() -> Result:
     part("counting", 90, counting, small)
     part("stages", 120, stages, small)
     sizes = crosscoder_step.Sizes(8, *((64, 2048, 256) if small else (1536, 2**15, 60_000)), 20)
-    names = ["ours", *["ours_xla"] * (about.get("pallas") != "xla")]
-    names += ["torch_eager"] * bool(
-        about.get("platform") != "tpu" and importlib.util.find_spec("torch")
-    )
+    names = ["ours"]
+    if about.get("pallas") != "xla":
+        names.append("ours_xla")
+    if about.get("platform") != "tpu" and importlib.util.find_spec("torch"):
+        names.append("torch_eager")
     steps = {
         name: part(f"step_{name}", 55, crosscoder_step.measure, name, sizes, 2) for name in names
     }

@@ -39,7 +39,8 @@ def benchmark() -> dict[str, Any]:
     results = {}
     with tempfile.TemporaryDirectory() as folder:
         contender = _whole_run(folder) if _WHOLE_RUN.value else _one_step()
-        for name in ["ours", *["ours_xla"] * (_XLA.value and not _WHOLE_RUN.value), *peers]:
+        ours = ["ours", "ours_xla"] if _XLA.value and not _WHOLE_RUN.value else ["ours"]
+        for name in [*ours, *peers]:
             results[name] = found = harness.alone(contender, name)
             line = "{seconds:8.3f} s {peak_host_gb:5.1f} GB  loss {loss:.5f}".format(**found)
             print(f"{name:15}{line}", flush=True)

@@ -115,7 +115,7 @@ def _collapse(runs: list[Summary]) -> Summary | None:
         fit = geometry.finite_size_scaling(sizes, [run["geometry"]["omega_mean"] for run in runs])
     except InputError as error:
         return {"undefined": str(error)}
-    curves = {key: [curve.tolist() for curve in getattr(fit, key)] for key in ("x", "y")}
+    curves = {"x": [own.tolist() for own in fit.x], "y": [own.tolist() for own in fit.y]}
     return {"models": [run["name"] for run in runs], **dataclasses.asdict(fit), **curves}
 
 

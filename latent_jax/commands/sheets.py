@@ -78,8 +78,8 @@ def score_sheet(
         migrations.upgrade(folder)
         with history.recording(folder, "agreement"):
             labelled = folder.result(folder.read_config()["stages"]["judge"])
-            for place in labelled.folder, folder.path:  # It is published while those labels are.
-                files.write_json(place / "agreement.json", summary)
+            for holder in labelled.folder, folder.path:  # It is published while those labels are.
+                files.write_json(holder / "agreement.json", summary)
             publishing.write_report(folder)
     for finding in soundness_findings.agreement(summary):
         _log.info(finding.as_text())

@@ -8,6 +8,7 @@ import dataclasses
 import functools
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
@@ -67,6 +68,7 @@ class ReluDictionary:
 
     def loss(self, weights: Weights, x: Float[Array, "L T d"], alpha: float) -> Float[Array, ""]:
         """Eq. 6, averaged over tokens: Σ_l ‖x^l − x̂^l‖² + α Σ_l Σ_c h^l_c cost^l_c."""
+        chex.assert_equal_shape([x, weights.encoder, weights.decoder], dims=(0, 2))
         code = self.encode(weights, x)
         error = jnp.square(x - self.decode(weights.decoder, code)).sum(axis=(0, 2))
         penalty = exact_einsum("ltc,lc->t", code, self.cost(weights.decoder))

@@ -66,7 +66,8 @@ class BatchBackend:
             if key not in questions:
                 if key not in ledger.latest:
                     stale.append(place)
-            elif ledger.answer(question := questions[key]) is None:
+            elif ledger.answer(questions[key]) is None:
+                question = questions[key]
                 reply = _reply(question, row)
                 if question.task.parse(reply.text or ""):
                     ledger.settle(question, reply)
@@ -88,10 +89,14 @@ def _id(question: Question, ledger: Ledger) -> str:
     return f"{key}-{ledger.latest[key].number}"
 
 
+def _part(row: Mapping[str, Any], name: str) -> dict[str, Any]:
+    part = row.get(name)
+    return part if isinstance(part, dict) else {}
+
+
 def _reply(question: Question, row: Mapping[str, Any]) -> Reply:
-    response, error = (
-        part if isinstance(part := row.get(name), dict) else {} for name in ("response", "error")
-    )
+    response = _part(row, "response")
+    error = _part(row, "error")
     if error.get("code") in _NEVER_RUN:
         return Reply(None, 0)
     if row.get("error") or response.get("status_code", 200) != 200:

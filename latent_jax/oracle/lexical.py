@@ -61,14 +61,16 @@ def _endings(span: Span) -> set[str]:
         units = _LAST_UNITS.match(view[::-1])
         assert units is not None
         patterns.update([view[-end:] for _, end in units.regs[1:] if end > 0])
-    if (piece := span[-1].lstrip()).isalnum():
+    piece = span[-1].lstrip()
+    if piece.isalnum():
         patterns.add(_PIECE + piece[-_MAX_CHARACTERS:])
     return patterns
 
 
 def _information(pattern: str) -> float:
     """The length, marked down so that the number 5 beats the digit 5, which beats any number."""
-    return len(pattern) - 1.25 * pattern.startswith(_PIECE) - 0.5 * pattern.count(_ANY_NUMBER)
+    markdown = 1.25 if pattern.startswith(_PIECE) else 0
+    return len(pattern) - markdown - 0.5 * pattern.count(_ANY_NUMBER)
 
 
 def _describe(pattern: str) -> str:

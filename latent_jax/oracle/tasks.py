@@ -69,7 +69,7 @@ class Task:
             re.IGNORECASE,
         )
         lines = reply.splitlines()
-        values = {match[1].lower() for line in lines if (match := answer_line.search(line))}
+        values = {match[1].lower() for match in map(answer_line.search, lines) if match}
         if len(values) != 1:
             return None
         rationale = " ".join(answer_line.sub("", line) for line in lines)
@@ -77,9 +77,10 @@ class Task:
 
     def _text(self, reply: str) -> Answer | None:
         start = re.compile(rf"[\s*#_]*{self.marker}[*_]*:[*_]*|(?=Exact pattern:)", re.IGNORECASE)
-        texts = {line[m.end() :] for line in reply.splitlines() if (m := start.match(line))}
+        texts = {start.sub("", line, count=1) for line in reply.splitlines() if start.match(line)}
         values = {re.sub(r'^"([^"]*)"$', r"\1", " ".join(text.split())) for text in texts}
-        if len(values) != 1 or not 0 < len(value := values.pop()) <= MAX_DESCRIPTION:
+        value = values.pop() if len(values) == 1 else ""
+        if not 0 < len(value) <= MAX_DESCRIPTION:
             return None
         return Answer(UNCLEAR if value.strip(".*\"'").lower() == UNCLEAR else value)
 
@@ -155,7 +156,7 @@ The wording may differ, unless it names an exact pattern. Give one of four grade
     tuple(
         verification_prompt(
             "Exact pattern: 'sum'",
-            [[text, " sum" * (i < fitting)] for i, text in enumerate(_ENDINGS * 2)],
+            [[text, " sum" if i < fitting else ""] for i, text in enumerate(_ENDINGS * 2)],
         )
         for fitting in (12, 9, 6, 1)
     ),

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import logging
 from pathlib import Path
 
+import numpy as np
+
+import latent_jax as lj
 from latent_jax import files, models, oracle
 from latent_jax.errors import InputError
 from latent_jax.oracle.address import server_of
 from latent_jax.oracle.settings import JudgeSettings
 from latent_jax.pipeline.inputs.context import CONTEXT, Context, exist
-from latent_jax.pipeline.stage import Identified, Source, source
+from latent_jax.pipeline.stage import Identified, Need, Place, Source, source
 
 _log = logging.getLogger(__name__)
 
@@ -61,6 +65,17 @@ class Judge(Identified):
     def forecast(self, features: int = 0, span_tokens: int = 0, rules: int = 0) -> str:
         requests, tokens = oracle.forecast(features, span_tokens, rules)
         return f"{requests:,} requests and {tokens:,} tokens"
+
+    @functools.cached_property
+    def needs(self) -> list[Need]:
+        """Nothing for a judge that is elsewhere, or that cannot be found yet."""
+        if not (self.settings.url or self.settings.batch):
+            with contextlib.suppress(InputError):
+                architecture = models.preview_checkpoint(self.settings.model).architecture
+                dtype = np.dtype(lj.devices.resolve_dtype(self.settings.dtype))
+                size = models.place(architecture, dtype, None, None).device_bytes
+                return [Need(Place.DEVICE, "local judge", size)]
+        return []
 
     def _look(self) -> str:
         path = Path(self.settings.model).expanduser()

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from latent_jax import files, oracle, rules, soundness
 from latent_jax.pipeline.inputs.judge import FunctionJudge, Judge, labeller
-from latent_jax.pipeline.stage import stage
+from latent_jax.pipeline.stage import Need, stage
 from latent_jax.pipeline.stages.counting import (
     PREMISES,
     RuleSettings,
@@ -48,8 +48,9 @@ class Bins(Settings):
     """How many equal bins the histograms of confidence have."""
 
 
-def _needs(judge: Judge | FunctionJudge, sampling: Sampling) -> Iterator[str]:
+def _needs(judge: Judge | FunctionJudge, sampling: Sampling) -> Iterator[Need | str]:
     if isinstance(judge, Judge):
+        yield from judge.needs
         first = judge.forecast(rules=min(sampling.rules, sampling.max_rules))
         most = judge.forecast(rules=sampling.max_rules)
         more = "" if first == most else f", or {most} if sampling goes on to judge.max_rules"
