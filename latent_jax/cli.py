@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from latent_jax import commands, interrupts, pipeline
 from latent_jax.config import named_settings
-from latent_jax.errors import AwaitingAnswers, InputError, first_line
+from latent_jax.errors import AwaitingAnswers, InputError, users_code
 from latent_jax.pipeline import catalogue
 
 EXIT_BAD_INPUT = 2
@@ -112,7 +112,8 @@ def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
         "--plugin", action="append", metavar="FILE", help="a Python file of analyses or stages"
     )
     for file in plugins.parse_known_args(argv)[0].plugin or ():
-        _load_plugin(file)
+        with users_code(file):
+            runpy.run_path(file)
     parser = _Parser(
         prog="latent-jax",
         usage=_USAGE,
@@ -137,6 +138,10 @@ def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
     flags, unknown = parser.parse_known_intermixed_args(argv)
     if unknown:  # Its value may be a key.
         parser.error(f"unrecognized arguments: {unknown[0].partition('=')[0]}")
+    if flags.command in ("status", "clean") and (settings or flags.config):
+        parser.error(f"{flags.command} takes no settings")
+    if flags.all and flags.command != "clean":
+        parser.error("only clean takes --all")
     _check_operands(parser, flags)
     overrides = {flag.removeprefix("--config."): vars(flags)[flag] for flag in settings}
     return flags, named_settings(flags.config, overrides)
@@ -166,15 +171,6 @@ def _epilog() -> str:
         stages="\n".join(f"  {name:20}{text}" for name, text in stages.items()),
         readers="\n".join(f"  {name:20}{text}" for name, text in readers.items()),
     )
-
-
-def _load_plugin(file: str) -> None:
-    try:
-        runpy.run_path(file)
-    except Exception as error:  # The user's own code.
-        raise InputError(
-            f"{file} failed with {type(error).__name__}: {first_line(error)}"
-        ) from error
 
 
 @contextlib.contextmanager

@@ -5,18 +5,19 @@ import difflib
 import runpy
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 from pydantic.fields import FieldInfo
 
 from latent_jax import configs
-from latent_jax.errors import InputError, first_line
+from latent_jax.errors import InputError, users_code
 from latent_jax.pipeline import catalogue, multihost  # noqa: F401 (they declare the settings)
 from latent_jax.report.results import without_folders
 from latent_jax.settings import GROUPS, Trait, declared, kind_of
 
+Config: TypeAlias = ConfigDict | Mapping[str, Any]
 Values = dict[str, Any]
 """Settings by their dotted keys."""
 
@@ -42,23 +43,27 @@ def named_settings(file: str | None, overrides: Mapping[str, Any]) -> Values:
     """Only the settings that a file and overrides name. The arguments are `load_config`'s."""
     values = flatten(_run_config_file(file)) if file else {}
     typed = flatten(overrides)
-    for section in ("data", "traces", "spans") if file else ():
-        if {f"{section}.path", f"{section}.mix"} & typed.keys():  # It replaces the file's corpus.
+    if file:
+        for section in replaced_corpora(typed):
             values |= {f"{section}.path": None, f"{section}.mix": (), f"{section}.stratify": ()}
     return values | {key: _parse(key, value) for key, value in typed.items()}
 
 
-def check_config(config: ConfigDict | Mapping[str, Any]) -> ConfigDict:
-    """A complete, locked copy of a config, which may leave out what it does not change."""
-    return complete(flatten(config))
+def replaced_corpora(named: Values) -> list[str]:
+    """The sections whose sources are named. Those are never mixed with earlier ones."""
+    sections = "data", "traces", "spans"
+    return [own for own in sections if f"{own}.path" in named or f"{own}.mix" in named]
 
 
-def complete(named: Values, remembered: Values | None = None) -> ConfigDict:
+def complete(changed: Config, remembered: Config | None = None) -> ConfigDict:
     """A checked, locked config. A remembered setting that is not declared is carried along."""
     fields = dict(declared())
+    named = flatten(changed)
     for key in named:
         _require_known(key)
-    values = {key: field.default for key, field in fields.items()} | (remembered or {}) | named
+    values = (
+        {key: field.default for key, field in fields.items()} | flatten(remembered or {}) | named
+    )
     config = ConfigDict()
     for group in GROUPS.values():
         own = {name: _plain(values[group.key(name)], f) for name, f in group.model_fields.items()}
@@ -74,7 +79,7 @@ def complete(named: Values, remembered: Values | None = None) -> ConfigDict:
     return config.lock()
 
 
-def flatten(config: Mapping[str, Any] | ConfigDict, prefix: str = "") -> Values:
+def flatten(config: Config, prefix: str = "") -> Values:
     values: Values = {}
     for key, value in config.items():
         if isinstance(value, Mapping | ConfigDict):
@@ -89,18 +94,18 @@ def with_whole_paths(config: ConfigDict) -> ConfigDict:
     paths: Values = {}
     for group in GROUPS.values():
         paths |= group.from_config(config).whole_paths()
-    return complete(paths, flatten(config))
+    return complete(paths, config)
 
 
 def changes(before: Mapping[str, Any], after: ConfigDict) -> Values:
     """The settings that differ, with their new values. A private one is named but not shown."""
-    old = flatten(complete({}, flatten(before)))
+    old = flatten(complete({}, before))
     shown = shareable(after)
     differing = [key for key, value in flatten(after).items() if old.get(key, value) != value]
     return {key: shown.get(key, "…") for key in differing if not key.startswith("hosts.")}
 
 
-def shareable(config: Mapping[str, Any] | ConfigDict) -> Values:
+def shareable(config: Config) -> Values:
     """The settings as pages and messages show them: no private ones, and files by their names."""
     values = flatten(config)
     shown = {}
@@ -161,11 +166,8 @@ def _run_config_file(file: str) -> ConfigDict:
     if not path.is_file():
         packaged = ", ".join(sorted(p.stem for p in _PACKAGED.glob("[a-z]*.py")))
         raise InputError(f"there is no config file {name} (the packaged ones: {packaged})")
-    try:
+    with users_code(f"get_config() of {name}"):
         config = runpy.run_path(str(path))["get_config"](*argument)
-    except Exception as error:  # The user's own code.
-        cause = f"{type(error).__name__}: {first_line(error)}"
-        raise InputError(f"get_config() of {name} failed with {cause}") from error
     if not isinstance(config, Mapping | ConfigDict):
         raise InputError(f"get_config() of {name} must return a ConfigDict")
     return config

@@ -1,6 +1,7 @@
 """What stops a run until the user acts."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 
@@ -37,3 +38,13 @@ class AwaitingAnswers(Exception):
 def first_line(error: BaseException) -> str:
     """The start of another library's message, for use inside one of ours."""
     return next((line for line in str(error).splitlines() if line.strip()), type(error).__name__)
+
+
+@contextlib.contextmanager
+def users_code(name: str) -> Iterator[None]:
+    """Turns whatever a config file or a plug-in raises into one line."""
+    try:
+        yield
+    except Exception as error:
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        raise InputError(f"{name} failed with {cause}") from error

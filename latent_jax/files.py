@@ -1,6 +1,7 @@
 """Atomic, versioned files: a reader sees the whole of a write or none of it."""
 
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import json
@@ -66,6 +67,17 @@ def reserve(path: Path, size: int) -> None:
 def write_bytes(path: Path, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)
+
+
+def plain(value: Any) -> Any:
+    """As JSON holds it. Arrays become lists, and dataclasses dicts."""
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return np.asarray(value).tolist() if hasattr(value, "dtype") else value
 
 
 def json_bytes(content: Mapping[str, Any]) -> bytes:

@@ -13,6 +13,7 @@ from latent_jax import config as configs
 from latent_jax import migrations, pipeline
 from latent_jax.errors import InputError
 from latent_jax.pipeline import publishing
+from latent_jax.pipeline.catalogue import STAGES
 from latent_jax.pipeline.store.folder import RunFolder
 from latent_jax.pipeline.store.history import read_history
 from latent_jax.report.panels import TOKEN_SETS
@@ -54,6 +55,10 @@ def audit(
         raise InputError("judge must be a function: name a language model in judge.model")
     if not isinstance(config, ConfigDict):
         config = configs.named_settings(None, config)
+    if metrics and command not in ("audit", "geometry"):
+        raise InputError(f"metrics are measured by audit and geometry, not by {command}")
+    if command in list(STAGES)[: list(STAGES).index("judge")]:
+        judge = None  # The command ends before any rule is judged.
     functions = {"judge": judge, "metrics": metrics}
     pipeline.run(command, config, workdir, switch_inputs=switch_inputs, functions=functions)
     return load_run(workdir)
@@ -80,7 +85,7 @@ class Run:
         self._stored = folder.results()
         self.path = folder.path
         self.report = folder.report
-        self.config = configs.complete({}, configs.flatten(migrations.remembered(folder)["config"]))
+        self.config = configs.complete({}, migrations.remembered(folder)["config"])
         self.results = {n: own for n, own in self._stored.summaries.items() if n != "config"}
         self.outdated = publishing.outdated(self._stored)
         self.history = read_history(folder)

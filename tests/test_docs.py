@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from latent_jax import cli
-from latent_jax.config import check_config
+from latent_jax.config import complete
 from tests.settings_table import settings_table
 
 ROOT = Path(__file__).parents[1]
@@ -34,7 +34,7 @@ def test_commands_parse_and_links_lead_somewhere(file):
     text = re.sub(r"\[:.*?\]+", "", file.read_text().replace("\\\n", ""))
     for line in re.findall(r"^ {4}(?:\.venv/bin/)?latent-jax (.*)", text, re.MULTILINE):
         words = [word for word in shlex.split(line, comments=True) if "--plugin" not in word]
-        check_config(cli.parse(words)[1])
+        complete(cli.parse(words)[1])
     for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\((.*?)\)", text)):
         linked = file.parent / target if target else file
         assert linked.exists()

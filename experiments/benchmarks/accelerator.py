@@ -95,7 +95,7 @@ def stages(small: bool) -> Result:
     from random_model import SMALL, write_random_model
 
     from latent_jax import pipeline
-    from latent_jax.config import check_config
+    from latent_jax.config import complete
 
     shape = SMALL if small else MODEL_SHAPES["Qwen2.5-0.5B"]
     with tempfile.TemporaryDirectory() as folder:
@@ -113,7 +113,7 @@ def stages(small: bool) -> Result:
             "crosscoder": {"features": 128 if small else 4096, "steps": 50},
         }
         for command in "geometry", "rules":
-            pipeline.run(command, check_config(settings), run)
+            pipeline.run(command, complete(settings), run)
         found = json.loads((run / "config.json").read_text())
     return {"seconds_each": found["seconds"], "kernels": found["kernels"]}
 

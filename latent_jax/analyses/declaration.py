@@ -6,8 +6,6 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from latent_jax.analyses.study import STUDY, attempt
 from latent_jax.pipeline.stage import Input, Stage, stage
 from latent_jax.report.panels import Panel
@@ -68,7 +66,7 @@ def analysis(
 
         @functools.wraps(function)
         def run(**arguments: Any) -> Summary:
-            return {"result": plain(attempt(function, **arguments))}
+            return {"result": attempt(function, **arguments)}
 
         declared = stage(
             name,
@@ -84,17 +82,6 @@ def analysis(
         return ANALYSES[name]
 
     return declare
-
-
-def plain(value: Any) -> Any:
-    """As JSON holds it. A number that is not finite is a fault, and is never stored."""
-    if dataclasses.is_dataclass(value):
-        value = vars(value)
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return np.asarray(value).tolist() if hasattr(value, "dtype") else value
 
 
 def _figure_source(name: str, results: Results) -> Summary | None:

@@ -4,21 +4,29 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from latent_jax import files
 from latent_jax.analyses.study import STUDY, Study
 from latent_jax.errors import InputError
 from latent_jax.pipeline.inputs.context import CONTEXT, Context
+from latent_jax.pipeline.inputs.corpora import TEXT, Text
+from latent_jax.pipeline.inputs.model import MODEL, Model
 from latent_jax.pipeline.stage import Identified, Source, stage
+from latent_jax.pipeline.stages.geometry import SampleSettings
 from latent_jax.report.panels import Figure, Panel, finish, plain_label, profile
 from latent_jax.report.results import Finding, Part, Summary
+from latent_jax.settings import Seed
 
 Metric = Callable[[np.ndarray], float]
 """From the sampled ordinary tokens of one layer, [tokens, width], to a number."""
 
 
 class _Functions(Identified):
-    def __init__(self, context: Context) -> None:
+    def __init__(
+        self, model: Model, text: Text, size: SampleSettings, seed: Seed, context: Context
+    ) -> None:
+        sample = [model.identity, text.identity, size.sample_tokens, seed.seed]
         self.by_name: dict[str, Metric] = context.functions.get("metrics") or {}
-        self.mark = context.function_mark("metrics")
+        self.mark = context.function_mark("metrics", scope=files.digest(sample))
         self.identity = {"metric functions": self.mark}
 
 
@@ -51,7 +59,19 @@ _PANEL = Panel(
 @stage(
     "metrics",
     version=1,
-    inputs={"study": STUDY, "functions": Source(_Functions, {"context": CONTEXT})},
+    inputs={
+        "study": STUDY,
+        "functions": Source(
+            _Functions,
+            {
+                "model": MODEL,
+                "text": TEXT,
+                "size": SampleSettings,
+                "seed": Seed,
+                "context": CONTEXT,
+            },
+        ),
+    },
     part=Part.GEOMETRY,
     findings=_findings,
     figures=lambda: [_PANEL],

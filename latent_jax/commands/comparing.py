@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 
 from latent_jax import files, geometry, report, soundness
 from latent_jax.commands import comparability
-from latent_jax.config import check_config, shareable
+from latent_jax.config import complete, shareable
 from latent_jax.errors import InputError
 from latent_jax.pipeline.publishing import versions_of
 from latent_jax.pipeline.store.folder import RunFolder
@@ -36,7 +36,7 @@ def compare(
 
     Of the config, only the gate and the table of accuracies in its `sal` section count.
     """
-    settings = GateSettings.from_config(check_config(config or {}))
+    settings = GateSettings.from_config(complete(config or {}))
     folder = files.local_folder(workdir)
     paths = list(dict.fromkeys(files.local_folder(path).resolve() for path in run_dirs))
     results = list(map(_read, paths))

@@ -9,7 +9,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from latent_jax import files, report
-from latent_jax.config import check_config
+from latent_jax.config import complete
 from latent_jax.soundness import ScalingLaw, accuracies
 from latent_jax.soundness.settings import GateSettings
 
@@ -22,7 +22,7 @@ def refit(
     config: ConfigDict | Mapping[str, Any] | None = None,
 ) -> ScalingLaw:
     """Logs the law, and writes it to `law.json` with its prediction for each model's SAL."""
-    settings = GateSettings.from_config(check_config(config or {}))
+    settings = GateSettings.from_config(complete(config or {}))
     outcomes = accuracies.read_outcomes(os.fspath(table), settings.column)
     law = accuracies.fit_outcomes(outcomes)
     models = [

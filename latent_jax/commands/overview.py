@@ -57,7 +57,7 @@ def _stages(folder: RunFolder, results: Results) -> Iterator[list[str]]:
         seconds = f"{run['seconds'].get(name, 0):,.1f}"
         yield [name, "finished", seconds, size_in_words(files.disk_use(result.folder)), making]
     for name, stage in STAGES.items():
-        if name not in run["stages"] and stage.command and stage.publishes and stage.always_enabled:
+        if name not in run["stages"] and stage.command and stage.publishes and not stage.enabled:
             yield [name, "not yet", "", "", ""]
 
 

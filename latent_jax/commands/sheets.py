@@ -10,9 +10,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from latent_jax import files, migrations, report, soundness
+from latent_jax import files, report, soundness
 from latent_jax.errors import InputError
-from latent_jax.pipeline import publishing
+from latent_jax.pipeline import opening, publishing
 from latent_jax.pipeline.store import history
 from latent_jax.pipeline.store.folder import RunFolder
 from latent_jax.report import soundness_findings
@@ -74,13 +74,11 @@ def score_sheet(
     result = soundness.agreement(list(labels.values()), [judged[id_]["label"] for id_ in labels])
     summary = {"sheet": path.name, "blank": len(blank - set(labels)), "labels": labels}
     summary |= dataclasses.asdict(result)
-    with folder.claim():
-        migrations.upgrade(folder)
-        with history.recording(folder, "agreement"):
-            labelled = folder.result(folder.read_config()["stages"]["judge"])
-            for holder in labelled.folder, folder.path:  # It is published while those labels are.
-                files.write_json(holder / "agreement.json", summary)
-            publishing.write_report(folder)
+    with opening.held(folder), history.recording(folder, "agreement"):
+        labelled = folder.result(folder.read_config()["stages"]["judge"])
+        files.write_json(labelled.folder / "agreement.json", summary)
+        publishing.publish(opening.as_remembered(folder))
+        publishing.write_report(folder)
     for finding in soundness_findings.agreement(summary):
         _log.info(finding.as_text())
     return result

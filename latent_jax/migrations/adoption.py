@@ -13,6 +13,7 @@ from latent_jax import files
 from latent_jax.errors import DamagedFile, InputError
 from latent_jax.migrations import memory
 from latent_jax.migrations.released_keys import activations_key, released_keys
+from latent_jax.pipeline import publishing
 from latent_jax.pipeline.inputs.context import Context
 from latent_jax.pipeline.plan import Job, Plan, stage_key
 from latent_jax.pipeline.stage import STAGES
@@ -43,7 +44,7 @@ def upgrade(folder: RunFolder) -> None:
         parts = memory.summary_of(folder, keys["analyses"]).get("settings", {}).get("inputs", ())
         keys |= {folder.result(key).name: key for key in parts}
     context = Context(folder, memory.memory_of(folder, saved, keys), trusting=True)
-    config = configs.with_whole_paths(configs.check_config(saved["config"]))
+    config = configs.with_whole_paths(configs.complete(saved["config"]))
     plan = Plan(config, context)
     made_by = {"libraries": saved["versions"], "devices": saved["devices"]}
     for name, stage in STAGES.items():
@@ -51,9 +52,10 @@ def upgrade(folder: RunFolder) -> None:
         if job:
             keys[name] = _adopt(job, folder.result(keys[name]), folder.path, **made_by)
             plan.refresh()
-    plan.jobs([STAGES["activations"]])  # Settles what is remembered of the model and corpus.
+    publishing.describe(plan)  # Settles what is remembered of the model and corpora.
     inputs = context.memory["inputs"]
     context.memory["inputs"] = {name: own for name, own in inputs.items() if "asked" in own}
+    context.memory["released_model"] = memory.evidence_of_model(folder, saved, keys, plan)
     context.memory["released"] = [result.key for result in folder.stored() if not result.record()]
     shown = {name: keys[name] for name in saved["stages"]}
     folder.write_config(
@@ -96,7 +98,7 @@ def _adopt(job: Job, old: Result, top: Path | None, **made_by: object) -> str:
     """Returns the new key. A result that is not whole gets no record, and is made again."""
     job = _as_released(job)
     new = job.result
-    if old.folder.exists():
+    if old.folder.exists() and not new.folder.exists():
         old.folder.rename(new.folder)
     if top and not new.record():
         _restore(new, Result(new.name, top))

@@ -1,22 +1,29 @@
 """What a folder of the first release knew of its settings and inputs, in today's form."""
 
 import contextlib
+import copy
+import json
+import logging
 from typing import Any
 
 import numpy as np
+import safetensors
 
+from latent_jax import config as configs
 from latent_jax import crosscoder, oracle
 from latent_jax.errors import DamagedFile, InputError
 from latent_jax.oracle import address
-from latent_jax.pipeline.inputs.context import exist
+from latent_jax.pipeline.inputs.context import Context, exist
 from latent_jax.pipeline.inputs.corpora import TEXT
 from latent_jax.pipeline.inputs.model import MODEL
 from latent_jax.pipeline.plan import Plan
+from latent_jax.pipeline.stages.traces import training_text
 from latent_jax.pipeline.store.folder import RunFolder
 from latent_jax.pipeline.store.result import Result, Summary
 from latent_jax.text.sources import source_name
 
-_SAME_NORMS = 1e-4
+_log = logging.getLogger(__name__)
+_SAME_NORMS = 1e-5
 
 
 def remembered(folder: RunFolder) -> Summary:
@@ -75,9 +82,6 @@ def memory_of(folder: RunFolder, saved: Summary, keys: dict[str, str]) -> dict[s
         memory["auto_dtype"] = model["dtype"]
     elif config["crosscoder"]["dtype"] == "auto" and results.get("crosscoder"):
         memory["auto_dtype"] = results["crosscoder"]["settings"]["dtype"]
-    measured = results.get("geometry") or results.get("activations")
-    if measured:
-        memory["released_model"] = {"revision": revision, "medians": measured["median_norm"]}
     return memory
 
 
@@ -94,27 +98,66 @@ def link_answers(folder: RunFolder) -> None:
             oracle.Ledger(identity, 1, oracle.Budget(), folder.answers, former)
 
 
+def evidence_of_model(
+    folder: RunFolder, saved: Summary, keys: dict[str, str], plan: Plan
+) -> Summary | None:
+    """The median norms that the folder measured, and all that it takes to measure them again."""
+    known = {"config": plan.config.to_dict(), "memory": copy.deepcopy(plan.context.memory)}
+    known["revision"] = saved["model"]["revision"].partition("+")[0]
+    for name in {"geometry", "activations"} & keys.keys():
+        medians = summary_of(folder, keys[name]).get("median_norm")
+        if medians:
+            return known | {
+                "of_traces": False,
+                "layers": [*range(len(medians))],
+                "medians": medians,
+            }
+    with contextlib.suppress(OSError, KeyError, safetensors.SafetensorError):
+        weights = safetensors.safe_open(
+            folder.result(keys["crosscoder"]).file(".safetensors"), "np"
+        )
+        tap = json.loads(weights.metadata()["latent_jax"])["tap"]
+        return known | {"of_traces": True, "layers": tap["layers"], "medians": tap["median_norms"]}
+    return None
+
+
 def recognise_model(plan: Plan) -> Plan:
     """The first release knew a model on disk by its files' times, which a copy changes.
 
     Files that the folder has not seen are that model if they give the norms that it measured.
     """
     memory = plan.context.memory
-    released = memory.get("released_model")
+    evidence = memory.get("released_model")
     seen = set(memory.get("identities", {}).values())
-    if not released or released["revision"] in seen or not exist([plan.config.model.name]):
+    if not evidence or evidence["revision"] in seen or not exist([plan.config.model.name]):
         return plan
     model = plan.value(MODEL)
-    if model.revision in {*seen, released["revision"]} or model.blocks + 1 != len(
-        released["medians"]
-    ):
+    if model.revision in {*seen, evidence["revision"]} or model.blocks != evidence["layers"][-1]:
         return plan
-    layers = range(model.blocks + 1)
-    tap = crosscoder.Tap.measure(model.loaded, layers, plan.value(TEXT).documents)
-    model.release()
-    if not np.allclose(tap.median_norms, released["medians"], rtol=_SAME_NORMS, atol=0):
+    if not np.allclose(_medians(plan, evidence), evidence["medians"], rtol=_SAME_NORMS, atol=0):
         return plan
+    _log.info("The model's files give the norms that this folder measured, so they are its model.")
     for name, revision in memory["identities"].items():
         if revision == model.revision:
-            memory["identities"][name] = released["revision"]
+            memory["identities"][name] = evidence["revision"]
     return Plan(plan.config, plan.context)
+
+
+def _medians(plan: Plan, evidence: Summary) -> tuple[float, ...]:
+    """Under the folder's settings of then, with its model and corpora where they are now."""
+    now = configs.flatten(plan.config)
+    places = {key: now[key] for key in ("model.name", "model.revision")}
+    then = configs.flatten(evidence["config"])
+    for key in "data.path", "data.mix", "traces.path", "traces.mix":
+        places[key] = now[key] if then[key] else then[key]
+    context = Context(plan.context.folder, copy.deepcopy(evidence["memory"]), trusting=True)
+    earlier = Plan(configs.complete(places, then), context)
+    try:
+        documents = earlier.value(training_text if evidence["of_traces"] else TEXT).documents
+    except InputError as error:
+        raise InputError(
+            "the model's files have other times than they had, and only the folder's corpus can "
+            f"show that it is the same model: {error}"
+        ) from error
+    model = earlier.value(MODEL).loaded
+    return crosscoder.Tap.measure(model, evidence["layers"], documents).median_norms

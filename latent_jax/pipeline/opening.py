@@ -21,19 +21,38 @@ _log = logging.getLogger(__name__)
 _NAMING_A_JUDGE = {"judge.model", "judge.url", "judge.batch"}
 
 
-def plan_for(saved: Summary, named: Mapping[str, Any], context: Context) -> Plan:
+def plan_for(saved: Summary, named: configs.Values, context: Context) -> Plan:
     """A plan under the settings that a folder has `saved`, and those that a command has `named`."""
     remembered = configs.flatten(saved.get("config", {}))
-    lasting = {key: value for key, value in remembered.items() if not key.startswith("hosts.")}
+    forgotten = ["hosts."]
+    for section in configs.replaced_corpora(named):
+        forgotten += [f"{section}.path", f"{section}.mix"]
+    if named.get("model.name") not in (None, remembered.get("model.name")):
+        forgotten.append("model.revision")
+    lasting = {key: own for key, own in remembered.items() if not key.startswith(tuple(forgotten))}
     context.memory = copy.deepcopy(saved.get("memory", {}))
     if _NAMING_A_JUDGE & named.keys():
         context.memory.get("functions", {}).pop("judge", None)
-    return Plan(configs.with_whole_paths(configs.complete(dict(named), lasting)), context)
+    return Plan(configs.with_whole_paths(configs.complete(named, lasting)), context)
+
+
+def as_remembered(folder: RunFolder) -> Plan:
+    """A plan that takes the folder's word for its inputs."""
+    return plan_for(folder.read_config(), {}, Context(folder, trusting=True))
+
+
+@contextlib.contextmanager
+def held(folder: RunFolder) -> Iterator[None]:
+    """Keeps other runs out of a folder, which is first upgraded and mended."""
+    with folder.claim():
+        migrations.upgrade(folder)
+        publishing.mend(folder)
+        yield
 
 
 @contextlib.contextmanager
 def opened(
-    folder: RunFolder, named: Mapping[str, Any], functions: Mapping[str, Any], switch_inputs: bool
+    folder: RunFolder, named: configs.Values, functions: Mapping[str, Any], switch_inputs: bool
 ) -> Iterator[tuple[Plan, Summary]]:
     """Holds the folder, and yields a plan and the settings that it changes.
 
@@ -42,15 +61,13 @@ def opened(
     with contextlib.ExitStack() as stack:
         is_new = not folder.exists
         if not is_new:
-            stack.enter_context(folder.claim())
-            migrations.upgrade(folder)
-            publishing.mend(folder)
+            stack.enter_context(held(folder))
         saved = {} if is_new else folder.read_config()
         plan = plan_for(saved, named, Context(folder, functions=functions))
         if switch_inputs:
             plan.context.memory.pop("inputs", None)
-        plan = migrations.recognise_model(plan)
-        if saved and folder.stored() and not switch_inputs:
+        elif saved and folder.stored():
+            plan = migrations.recognise_model(plan)
             require_same_inputs(saved, plan)
         plan.jobs()
         if is_new:
@@ -72,17 +89,13 @@ def require_same_inputs(saved: Summary, plan: Plan) -> None:
     same_weights = then["revision"].partition("+")[0] == plan.value(MODEL).revision
     if not same_weights or then["random_weights"] != now["random_weights"]:
         raise InputError(f"this folder audits another model than {now['name']} now is: {advice}")
-    known = saved["memory"].get("inputs", {})
-    for declared in DATA, PROBLEMS, SPAN_CORPUS:
-        corpus = plan.value(declared)
-        before = known.get(corpus.role)
+    earlier = saved["memory"]
+    memory = plan.context.memory
+    for corpus in map(plan.value, (DATA, PROBLEMS, SPAN_CORPUS)):
+        before = earlier["inputs"].get(corpus.role)
         if before is None or before["found"]["digest"] == corpus.about["digest"]:
             continue
-        if before["asked"] == plan.context.memory["inputs"][corpus.role]["asked"]:
-            raise InputError(f"{corpus.about['name']} has changed since it was read: {advice}")
-        section = saved["config"][corpus.role]
-        settings = plan.config[corpus.role]
-        if [section["path"], *section["mix"]] != [settings.path, *settings.mix]:
-            raise InputError(
-                f"this folder has another corpus than {corpus.about['name']}: {advice}"
-            )
+        same_sources = earlier["sources"].get(corpus.role) == memory["sources"].get(corpus.role)
+        if not same_sources or before["asked"] == memory["inputs"][corpus.role]["asked"]:
+            name = corpus.about["name"]
+            raise InputError(f"this folder has another corpus than {name} now is: {advice}")

@@ -64,7 +64,7 @@ class Job:
         section = f"{self.stage.name}."
         own = {k.removeprefix(section): v for k, v in self.depends.items() if k.startswith(section)}
         record = {"depends": self.depends, "versions": self.versions, "made_from": self.made_from()}
-        self.result.finish(summary | {"settings": own}, **record, **how)
+        self.result.finish(files.plain(summary) | {"settings": own}, **record, **how)
 
 
 def stage_key(name: str, depends: Mapping[str, Any], versions: Mapping[str, int]) -> str:
@@ -152,7 +152,7 @@ class Plan:
             if isinstance(value, Identified) and value.identity is not None:
                 return _Resolved(value, dict(value.identity))
             return _Resolved(value, inputs.depends, inputs.jobs)
-        if not call(declared.enabled, inputs.value):
+        if declared.enabled and not call(declared.enabled, inputs.value):
             return _Resolved(None)
         versions = {declared.name: declared.version}
         for other in inputs.jobs:

@@ -11,9 +11,7 @@ import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
-
-from ml_collections import ConfigDict
+from typing import Any
 
 from latent_jax import config as configs
 from latent_jax import devices, hosts, migrations, report
@@ -30,14 +28,13 @@ from latent_jax.pipeline.store.folder import RunFolder
 from latent_jax.pipeline.store.result import Summary
 from latent_jax.settings import Saving
 
-Config: TypeAlias = ConfigDict | Mapping[str, Any]
 _log = logging.getLogger(__name__)
 _LIBRARIES = "latent-jax jax jaxlib flax optax orbax-checkpoint numpy tokenizers transformers"
 
 
 def run(
     command: str,
-    config: Config,
+    config: configs.Config,
     workdir: str | os.PathLike[str],
     *,
     switch_inputs: bool = False,
@@ -75,25 +72,22 @@ def run(
 
 
 def dry_run(
-    command: str, config: Config, workdir: str | os.PathLike[str] | None = None
+    command: str, config: configs.Config, workdir: str | os.PathLike[str] | None = None
 ) -> dict[Place, resources.Sizes]:
     """Logs, and returns in bytes, what `latent-jax COMMAND` would need on this machine.
 
-    With a `workdir`, the settings that `config` leaves out are that folder's.
+    With a `workdir`, its settings count, and what it holds is not needed again.
     """
-    stages = _stages_of(command)
-    saved = migrations.remembered(RunFolder(workdir)) if workdir else {}
     with tempfile.TemporaryDirectory() as nowhere:
-        context = Context(RunFolder(nowhere), estimating=True)
-        plan = opening.plan_for(
-            {"config": saved.get("config", {})}, configs.flatten(config), context
-        )
-        jobs = plan.pending(_enabled(plan, stages))
+        folder = RunFolder(workdir or nowhere)
+        context = Context(folder, estimating=True)
+        plan = opening.plan_for(migrations.remembered(folder), configs.flatten(config), context)
+        jobs = plan.pending(_enabled(plan, _stages_of(command)))
     sizes = resources.estimate(jobs)
     costs = list(resources.other_costs(jobs))
     _log.info(report.describe_needs(publishing.describe(plan), devices.describe(), sizes, costs))
     try:
-        resources.require_room(jobs, Path())
+        resources.require_room(jobs, folder.path if folder.exists else Path())
     except (InputError, OSError) as refusal:
         _log.info(f"Here it would be refused: {refusal}.")
     return sizes
@@ -221,6 +215,7 @@ class _Run:
             devices=devices.kinds(),
             kernels=backends_used(),
         )
+        self._plan.context.keep_marks(job.depends)
         self._finished.add(job.result.key)
         self._entry.computed.append(job.stage.name)
 

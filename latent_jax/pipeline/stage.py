@@ -33,10 +33,6 @@ class Need(NamedTuple):
     advice: str = ""
 
 
-def _always() -> bool:
-    return True
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Stage:
     """A step of a run. `run`, `enabled`, `needs` and `prepare` name only the inputs they read.
@@ -72,17 +68,13 @@ class Stage:
     on_every_host: bool = False
     cache: bool = False
     provisional: Callable[[Summary], bool] = lambda summary: False
-    enabled: Callable[..., bool] = _always
+    enabled: Callable[..., bool] | None = None
     needs: Callable[..., Iterable[Need | str]] = lambda: ()
     prepare: Callable[..., None] = lambda: None
 
     @property
     def help(self) -> str:
         return (self.run.__doc__ or "").partition("\n")[0]
-
-    @property
-    def always_enabled(self) -> bool:
-        return self.enabled is _always
 
     def reading(self, **inputs: Input) -> "Stage":
         """The same work on other inputs, kept in `stages/` alone."""

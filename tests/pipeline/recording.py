@@ -54,7 +54,7 @@ def fixed_plan(scratch):
             profile = {"omega_mean": [0.2, 0.22, end - 0.03, end]}
             files.write_json(Path(name, "geometry.json"), about | {"ordinary": profile})
         context = Context(RunFolder("run"), functions={"metrics": {"spread": lambda h: h.std()}})
-        context.function_mark = {"metrics": "fixed"}.get
+        context.function_mark = lambda name, scope="": {"metrics": "fixed"}.get(name)
         yield Plan(load_config(None, SETTINGS | {"judge.url": server.url}), context)
 
 

@@ -23,7 +23,6 @@ def runs(audit, tmp_path):
         folder = shutil.copytree(
             audit[0], tmp_path / str(size), ignore=shutil.ignore_patterns("*-*")
         )
-        (folder / "stages" / "config.json").unlink()  # So that the planted copy is read.
         model = {"name": f"lab/{'AB'[size > 2]}$-{size}", "parameters": size * 10**9}
         profile = size**-0.1 * (0.5 + 0.2 * np.tanh(4 * (np.linspace(0, 1, 33) - 0.42) * size**0.5))
         scores = {"sal": sal, "interval": [sal - 0.02, sal + 0.02], "null_p_value": 0.001}

@@ -48,11 +48,9 @@ def test_large_batches_are_counted_and_impossible_ones_refused_first(tiny_model,
 
 def test_a_dry_run_takes_a_folders_settings_and_changes_nothing(rerun):
     before = {file: file.stat().st_mtime_ns for file in rerun.rglob("*")}
-    small = pipeline.dry_run("sal", {}, rerun)["Disk"]["checkpoints"]
-    assert (
-        pipeline.dry_run("sal", {"crosscoder.features": 128}, rerun)["Disk"]["checkpoints"]
-        == 2 * small
-    )
+    assert not any(pipeline.dry_run("sal", {}, rerun).values())
+    disk = pipeline.dry_run("sal", {"crosscoder.steps": 9}, rerun)["Disk"]
+    assert disk == {"checkpoints": 6 * 8 * 4 * 64 * 24}
     assert before == {file: file.stat().st_mtime_ns for file in rerun.rglob("*")}
 
 

@@ -54,7 +54,7 @@ def test_an_analysis_comes_with_its_setting_claim_and_figure(command, rerun, cap
 
 def test_a_stage_gets_a_command_a_key_a_dry_run_and_a_place_in_the_report(command, rerun):
     assert "Find the features that most rules" in command("--help", "--plugin=hubs.py")
-    assert "checkpoints" in command("hubs", "--plugin=hubs.py", "--dry-run")
+    assert "checkpoints" in command("hubs", "--plugin=hubs.py", "--dry-run", "--config.seed=1")
     command("hubs", "--plugin=hubs.py", "--config.hubs.count=2")
     assert computed(rerun) == ["hubs"]
     run = lj.load_run(rerun)
@@ -77,6 +77,8 @@ def test_a_metric_is_a_plain_function(rerun):
     )
     assert (rerun / "figures/metrics.png").exists()
     assert lj.audit({}, rerun).profiles.equals(run.profiles) and not computed(rerun)
+    assert "metrics" not in lj.audit({"geometry.sample_tokens": 99}, rerun, "geometry").results
+    assert lj.audit({"geometry.sample_tokens": 600}, rerun).profiles.equals(run.profiles)
     changed = lj.audit({}, rerun, "geometry", metrics={"top": np.min})
     assert changed.profiles["top"].tolist() == sample_of(rerun).min(axis=(1, 2)).tolist()
     with pytest.raises(lj.InputError, match="one real number"):
@@ -102,5 +104,8 @@ def test_a_function_judges_without_a_check_and_is_named_nowhere(rerun):
     assert set(lj.audit({}, rerun, judge=lambda _: "noise").rules["label"].dropna()) == {"noise"}
     with pytest.raises(lj.InputError, match="not 'maybe'"):
         lj.audit({}, rerun, judge=lambda _: "maybe")
+    for command in "audit", "geometry":
+        later = lj.audit({}, rerun, command, judge=pytest.fail if command == "geometry" else None)
+        assert set(later.rules["label"].dropna()) == {"noise"}
     named = lj.audit({"judge.model": run.config.judge.model}, rerun)
     assert not named.results["judge"]["check"]["competent"]

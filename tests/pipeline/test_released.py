@@ -171,3 +171,27 @@ def test_a_later_method_shows_them_as_old_and_keeps_the_crosscoder(server, monke
     assert lj.audit({}, SERVED, "geometry").outdated == old
     assert not lj.audit({"judge.url": server.url}, SERVED).outdated and not server.requests
     assert computed(SERVED) == ["features", "levels", "rules", "judge", "sal"]
+
+
+def test_a_copied_model_is_recognised_while_other_settings_change():
+    shutil.copytree("tiny", "copy", copy_function=shutil.copyfile)
+    lj.audit({"model.name": "copy", "data.max_length": 20}, SERVED, "activations")
+    lj.audit({"data.max_length": 48}, SERVED)
+    assert not computed(SERVED)
+
+
+def test_a_touched_model_is_recognised_by_its_crosscoder_alone():
+    for activations in LOCAL.glob("stages/activations-*"):
+        shutil.rmtree(activations)
+    os.utime("tiny/model.safetensors")
+    lj.audit({}, LOCAL, "sal")
+    assert not computed(LOCAL)
+
+
+def test_cleaning_keeps_what_may_be_needed_when_the_model_is_out_of_reach(empty_hub):
+    shutil.rmtree("tiny")
+    assert main(["clean", "served", "--dry-run"]) == 2 and "memory" not in read(SERVED, "config")
+    assert main(["clean", "served"]) == 0 and list(SERVED.glob("stages/activations-*"))
+    assert main(["clean", "served", "--all"]) == 0 and not empty_hub.requests
+    assert list(SERVED.glob("stages/crosscoder-*/checkpoints/10"))
+    assert np.load(SERVED / "rules.npz")["levels"].shape[1] == 32

@@ -95,8 +95,10 @@ def test_an_edited_corpus_is_named_and_measured_again_when_asked(tiny_model, tmp
     config = tiny.config(tiny_model, data__path=tmp_path / "c.txt", geometry__analyses="")
     assert lj.audit(config, tmp_path / "run", "geometry").profiles["tokens_all"][0] == 12
     (tmp_path / "c.txt").write_text("one two\nthree four\n")
-    with pytest.raises(lj.InputError, match=r"c\.txt has changed"):
+    with pytest.raises(lj.InputError, match=r"another corpus than c\.txt now is"):
         lj.audit({}, tmp_path / "run", "geometry")
+    with pytest.raises(lj.InputError, match="another corpus"):
+        lj.audit({"seed": 1, "data.max_documents": 9}, tmp_path / "run", "geometry")
     run = lj.audit({}, tmp_path / "run", "geometry", switch_inputs=True)
     assert run.profiles["tokens_all"][0] == 17
 
@@ -209,3 +211,19 @@ def test_the_history_says_how_each_command_ended(rerun):
     assert [entry["outcome"] for entry in history] == ["finished", "awaiting answers", "failed"]
     assert history[0]["seconds"] > 1 and history[0]["disk_bytes"] > 10**6
     assert history[1]["changed"] == {"judge.batch": True} and history[1]["judge"]["requests"] > 96
+
+
+def test_a_named_corpus_is_not_mixed_with_the_remembered_one(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "abc":
+        (tmp_path / f"{name}.txt").write_text(f"{name} one\n{name} two\n")
+    lj.audit({"model.name": tiny_model, "data.mix": "a.txt,b.txt"}, "run", "activations")
+    lj.audit({"data.path": "c.txt"}, "run", "activations", switch_inputs=True)
+    assert read(tmp_path / "run", "config")["corpus"]["name"] == "c.txt"
+
+
+def test_the_settings_that_a_reader_sees_are_those_that_count(rerun):
+    config = read(rerun, "config")
+    config["config"]["sal"]["threshold"] = 0.3
+    (rerun / "config.json").write_text(json.dumps(config))
+    assert lj.audit({}, rerun).results["sal"]["threshold"] == 0.3

@@ -107,3 +107,8 @@ def test_residuals_that_cannot_be_computed_again_stay(gone, tiny_model, tmp_path
     (tmp_path / gone).rename(tmp_path / "elsewhere")
     assert not commands.clean(tmp_path / "run")
     assert commands.clean(tmp_path / "run", everything=True) and not names(tmp_path / "run")
+
+
+def test_the_top_of_a_folder_opens_without_its_stages(rerun, audit):
+    shutil.rmtree(rerun / "stages")
+    assert lj.load_run(rerun).rules.equals(lj.load_run(audit[0]).rules)

@@ -26,6 +26,7 @@ class Context:
     folder: RunFolder
     memory: dict[str, Any] = dataclasses.field(default_factory=dict)
     functions: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    new_marks: dict[str, str] = dataclasses.field(default_factory=dict)
     trusting: bool = False
     estimating: bool = False
 
@@ -51,7 +52,7 @@ class Context:
         `stamp` changes with the files' sizes and times. Only a new one has them read whole.
         """
         known = self.memory.setdefault("identities", {})
-        if stamp not in known and not self.estimating:
+        if stamp not in known and (known or not self.estimating):
             content = files.digest([files.checksum(path) for path in paths])
             known[stamp] = known.setdefault(content, stamp)
         return known.get(stamp, stamp)
@@ -64,12 +65,20 @@ class Context:
             self.memory["auto_dtype"] = lj.devices.resolve_dtype(dtype)
         return self.memory["auto_dtype"]
 
-    def function_mark(self, name: str) -> str | None:
-        """Stands for a caller's function in keys. Each call gets a new one, as it may differ."""
-        marks = self.memory.setdefault("functions", {})
+    def function_mark(self, name: str, scope: str = "") -> str | None:
+        """Stands for a caller's function in keys. Each call gets a new one, as it may differ.
+
+        Without the function, it is the mark of the latest result, if that had the same `scope`.
+        """
         if self.functions.get(name):
-            marks[name] = uuid.uuid4().hex
-        return marks.get(name)
+            return self.new_marks.setdefault(name, f"{scope}/{uuid.uuid4().hex}")
+        mark = self.memory.get("functions", {}).get(name)
+        return mark if mark and mark.startswith(f"{scope}/") else None
+
+    def keep_marks(self, depends: Mapping[str, Any]) -> None:
+        """Remembers the marks of a result that is finished."""
+        used = {name: mark for name, mark in self.new_marks.items() if mark in depends.values()}
+        self.memory.setdefault("functions", {}).update(used)
 
 
 def exist(paths: Iterable[str]) -> bool:

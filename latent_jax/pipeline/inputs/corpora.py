@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from latent_jax.errors import InputError
@@ -66,11 +67,23 @@ def _named_corpus(settings: CorpusSettings, seed: Seed, context: Context) -> Doc
         options = settings.model_dump(include={"stratify", "deduplicate"})
         return read_corpus(sources, settings.text_fields, most, **options, seed=seed.seed)
 
-    if context.estimating and most and any(map(on_hub, sources)):  # Not downloaded to be counted
-        unread = Corpus([], [], settings.section).about | {"digest": None, "documents": most}
-        return Documents(settings.section, read, unread)
+    role = settings.section
     named = [settings.model_dump(), seed.seed]
-    return recalled(settings.section, named, read, context, exist(sources))
+    local = [source for source in sources if not on_hub(source)]
+    if context.estimating and most and local != sources and not context.knows(role, named):
+        unread = Corpus([], [], role).about | {"digest": None, "documents": most}
+        return Documents(role, read, unread)  # A dataset is not downloaded just to be counted.
+    context.memory.setdefault("sources", {})[role] = list(map(_stamp, sources))
+    only_on_hub = sources and not local
+    return recalled(role, named, read, context, exist(local) and not only_on_hub)
+
+
+def _stamp(source: str) -> str:
+    """Changes when a source is another, or is edited."""
+    if not exist([source]):
+        return source
+    status = Path(source).expanduser().stat()
+    return f"{source} {status.st_size} {status.st_mtime_ns}"
 
 
 def _other_corpus(

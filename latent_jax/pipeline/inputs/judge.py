@@ -41,6 +41,8 @@ class Judge(Identified):
     @functools.cached_property
     def asker(self) -> oracle.Oracle:
         settings = self.settings
+        if settings.url:
+            _log.info(f"The judge is {settings.model}, at {server_of(settings.url)}.")
         found = oracle.Oracle(
             self._backend(),
             self._context.folder.answers,

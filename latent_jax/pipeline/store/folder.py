@@ -24,12 +24,12 @@ class RunFolder:
         self.answers = self.stages / "answers.jsonl"
         self.report = self.path / "report.html"
         self._marker = self.stages / "README.txt"
-        self._configs = self.stages / "config.json", self.path / "config.json"
+        self._configs = self.path / "config.json", self.stages / "config.json"
 
     @classmethod
     def existing(cls, path: str | os.PathLike[str]) -> "RunFolder":
         folder = cls(path)
-        if not folder.read_config():
+        if "stages" not in folder.read_config():
             raise InputError(f"{path} is not a run folder")
         return folder
 
@@ -42,7 +42,8 @@ class RunFolder:
         for name in own_names:
             if (self.path / name).exists():
                 raise InputError(
-                    f"{self.path} is not a run folder, and a run would replace its {name}"
+                    f"{self.path} is not a run folder with its stages/, and a run would replace "
+                    f"its {name}"
                 )
         files.write_bytes(self._marker, b"Results of latent-jax: a folder for each setting.\n")
 
@@ -58,11 +59,13 @@ class RunFolder:
 
     def read_config(self) -> Summary:
         """What the folder remembers, from the first of two copies that is whole. May be empty."""
-        copies = [file for file in self._configs if file.exists() and self.stages.is_dir()]
-        for file in copies[:-1]:
+        copies = [file for file in self._configs if file.exists()]
+        for file in copies:
             with contextlib.suppress(DamagedFile):
                 return files.read_json(file)
-        return files.read_json(copies[-1]) if copies else {}
+        if copies and self.exists:
+            raise DamagedFile(copies[0])
+        return {}
 
     def write_config(self, content: Summary) -> None:
         for file in self._configs:
