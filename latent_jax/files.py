@@ -97,6 +97,14 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
+def is_json(path: Path) -> bool:
+    """Whether `read_json` can read it."""
+    try:
+        return bool(read_json(path))
+    except DamagedFile:
+        return False
+
+
 def write_arrays(path: Path, **arrays: Any) -> None:
     with replacing(path) as file:
         np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **arrays)

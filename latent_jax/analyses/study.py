@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from latent_jax.crosscoder.settings import sampled_layers
 from latent_jax.errors import UndefinedResult
 from latent_jax.pipeline import residuals
 from latent_jax.pipeline.stage import Source
-from latent_jax.pipeline.stages.activations import sampled_layers
 from latent_jax.pipeline.stages.geometry import sample, statistics
 from latent_jax.pipeline.store.result import Result, Summary
 from latent_jax.settings import Seed

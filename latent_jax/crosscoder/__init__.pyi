@@ -1,5 +1,6 @@
 from .applying import TextCode as TextCode
 from .applying import encode_text as encode_text
+from .applying import language_loss as language_loss
 from .applying import spliced_losses as spliced_losses
 from .dictionary import ReluDictionary as ReluDictionary
 from .export import load_crosscoder as load_crosscoder
@@ -14,6 +15,7 @@ from .sources import Source as Source
 from .sources import Stored as Stored
 from .spans import layer_shares as layer_shares
 from .spans import top_activations as top_activations
+from .spans import top_spans as top_spans
 from .step import training_bytes as training_bytes
 from .storage_format import storage_dtype as storage_dtype
 from .tap import Tap as Tap

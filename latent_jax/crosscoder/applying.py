@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -15,6 +16,7 @@ from latent_jax.models.likelihood import token_scores
 from latent_jax.text.packing import Tokens
 
 _DENSE_TOKENS = 512
+_SPLICED_TOKENS = 2048
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,6 +83,15 @@ def _load_tapped_model(tap: Tap) -> LanguageModel:
     if model.checkpoint.revision != tap.revision:
         raise InputError(f"{tap.model} has changed since training: pass it as `model` to use it")
     return model
+
+
+def language_loss(
+    crosscoder: Crosscoder, model: LanguageModel, documents: Sequence[Tokens]
+) -> dict[str, Any]:
+    """`spliced_losses` on the first documents that hold 2,048 tokens between them."""
+    count = 1 + int(np.searchsorted(np.cumsum([len(ids) for ids in documents]), _SPLICED_TOKENS))
+    clean, spliced = spliced_losses(crosscoder, model, documents[:count])
+    return {"tokens": sum(map(len, documents[:count])), "clean": clean, "spliced": spliced}
 
 
 def _tap(crosscoder: Crosscoder) -> Tap:

@@ -1,10 +1,11 @@
-"""What a training run depends on, besides its data."""
+"""The settings of a crosscoder: what it reads, how it is trained, and its features' spans."""
 
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
-from latent_jax.settings import Settings
+from latent_jax.settings import Settings, Trait
 
 # A run's config gives these four smaller defaults than the paper's.
 _Features = Annotated[
@@ -65,3 +66,50 @@ class ConfiguredTraining(TrainSettings):
 
     seed: int | None = Field(None, ge=0)  # type: ignore[assignment]
     """Fixes the first weights, the held-out documents and the batches. Unset, the run's `seed`."""
+
+
+class LayerSettings(Settings):
+    section = "crosscoder"
+
+    layers: int = Field(8, ge=2, le=127)
+    """How many layers the crosscoder reads, spaced evenly. All, if the model has no more."""
+
+
+def sampled_layers(blocks: int, count: int) -> list[int]:
+    """Layers spaced evenly from 0 to the last: all of them, if the model has no more than `count`.
+
+    >>> sampled_layers(28, 8)
+    [0, 4, 8, 12, 16, 20, 24, 28]
+    """
+    return sorted({round(layer) for layer in np.linspace(0, blocks, count).tolist()})
+
+
+class Checkpointing(Settings):
+    section = "crosscoder"
+
+    checkpoint_every: Annotated[int, Trait.OPERATIONAL] = Field(200, ge=1)
+    """Steps between checkpoints, from which stopped training resumes."""
+
+
+class Supply(Settings):
+    section = "crosscoder"
+
+    source: Literal["auto", "disk", "model"] = "auto"
+    """Whether training reads stored activations, or runs the model as it goes. `auto` stores
+    them if a later stage needs them anyway, or if training reuses them and they fit."""
+    cache_gigabytes: float = Field(50.0, ge=0)
+    """The most disk that `auto` gives to activations that only training reads."""
+
+
+class Buffer(Settings):
+    section = "crosscoder"
+
+    buffer_tokens: int = Field(2**18, ge=1)
+    """How many tokens are shuffled together, when training runs the model as it goes."""
+
+
+class SpanSettings(Settings):
+    section = "features"
+
+    span_tokens: int = Field(16, ge=1, le=1024)
+    """How many tokens of context are shown with each of a feature's strongest tokens."""

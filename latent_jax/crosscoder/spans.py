@@ -1,6 +1,8 @@
 """Where each feature is strongest."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +17,8 @@ from latent_jax.errors import InputError
 from latent_kernels import threshold
 
 _ROWS_FOR_SHARES = 10
+
+TOP_SPANS = 30
 
 
 def top_activations(
@@ -105,3 +109,36 @@ def layer_shares(
     active = np.asarray(crosscoder.dictionary.activation(pre_activations)) > 0
     totals = pre_activations.sum(axis=1, where=active).astype(np.float64)
     return totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-30)
+
+
+def top_spans(
+    crosscoder: Crosscoder,
+    activations: data.Activations,
+    documents: data.Documents,
+    positions: Int[np.ndarray, " tokens"],
+    pieces: Callable[[int], list[str]],
+    length: int,
+) -> list[dict[str, Any]]:
+    """For each feature, the spans that end in its top tokens, and the layers at which it fires.
+
+    Args:
+        positions: Each token's index in its document.
+        pieces: The text of each token of a document.
+        length: The most tokens in a span.
+    """
+    strengths, rows = top_activations(crosscoder, activations, documents, TOP_SPANS)
+    shares = layer_shares(crosscoder, activations, rows)
+
+    def span(row: int) -> list[str]:
+        end = positions[row] + 1
+        return pieces(documents[row])[max(0, end - length) : end]
+
+    return [
+        {
+            "feature": feature,
+            "spans": [span(row) for row in own[own >= 0]],
+            "strengths": strengths[feature][own >= 0].tolist(),
+            "layers": shares[feature].tolist(),
+        }
+        for feature, own in enumerate(rows)
+    ]

@@ -69,7 +69,7 @@ def _settings(plan: Plan, job: Job, latest: dict[str, str]) -> dict[str, Any] | 
         case "rules":
             own = _pick(config.rules, "level", "threshold", "min_support", "smoothing")
             return own | {"input": latest["levels"]}
-        case "judge" if not job.arguments["judge"].exact:
+        case "judge" if "judge" in job.depends:
             own = _pick(config.judge, "rules", "max_rules", "min_class", "max_width") | seed
             return own | _judge(plan) | {"bins": config.sal.bins, "input": latest["rules"]}
         case "sal" if "judge" in latest and plan.value(STAGES["judge"]).record():

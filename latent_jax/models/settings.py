@@ -48,3 +48,10 @@ class TraceSettings(Settings):
         if prompt.count(PROBLEM_SLOT) != 1:
             raise ValueError(f"the prompt for traces must hold {PROBLEM_SLOT} once")
         return prompt
+
+
+class Generation(Settings):
+    section = "traces"
+
+    generate: bool = False
+    """Has the model solve the problems itself, so that the crosscoder learns from its own text."""

@@ -6,6 +6,8 @@ from .batch import BatchBackend as BatchBackend
 from .check import JudgeCheck as JudgeCheck
 from .check import check_judge as check_judge
 from .check import known_rules as known_rules
+from .descriptions import Verified as Verified
+from .descriptions import describe_features as describe_features
 from .endpoint import EndpointBackend as EndpointBackend
 from .endpoint import endpoint_identities as endpoint_identities
 from .estimate import forecast as forecast
@@ -19,3 +21,4 @@ from .records import Explanation as Explanation
 from .records import Judgement as Judgement
 from .records import RuleText as RuleText
 from .records import Span as Span
+from .rounds import label_in_rounds as label_in_rounds

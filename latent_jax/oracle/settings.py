@@ -1,6 +1,6 @@
-"""The settings that name a judge, and limit what it is asked."""
+"""The settings that name a judge, and say what it is asked."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -45,3 +45,28 @@ class JudgeSettings(Settings):
         if self.url and self.batch:
             raise ValueError("set judge.url or judge.batch, not both (None unsets judge.url)")
         return self
+
+
+class FeatureSettings(Settings):
+    section = "features"
+
+    explainer: Literal["lexical", "oracle"] = "lexical"
+    """Who describes features: a search for exact patterns, or the judge's language model."""
+    max_explained: int | None = Field(None, ge=1)
+    """Explains only a seeded subset of the live features, of this size. Unset, all of them."""
+
+    def explained(self, features: int) -> int:
+        return min(self.max_explained or features, features)
+
+
+class Sampling(Settings):
+    section = "judge"
+
+    rules: int = Field(300, ge=2, le=10**7)
+    """How many rules are labelled in the first round. Each later round doubles the sample."""
+    max_rules: int = Field(20_000, ge=2, le=10**7)
+    """The largest sample."""
+    min_class: int = Field(30, ge=0, le=10**7)
+    """Sampling goes on until strict, plausible and noise each have this many rules."""
+    max_width: float = Field(0.05, ge=0)
+    """Sampling also goes on until SAL's interval is narrower than this."""

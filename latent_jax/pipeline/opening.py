@@ -88,7 +88,9 @@ def require_same_inputs(saved: Summary, plan: Plan) -> None:
     now = plan.value(MODEL).about
     same_weights = then["revision"].partition("+")[0] == plan.value(MODEL).revision
     if not same_weights or then["random_weights"] != now["random_weights"]:
-        raise InputError(f"this folder audits another model than {now['name']} now is: {advice}")
+        raise InputError(
+            f"{now['name']} is another model than this folder's, or has changed: {advice}"
+        )
     earlier = saved["memory"]
     memory = plan.context.memory
     for corpus in map(plan.value, (DATA, PROBLEMS, SPAN_CORPUS)):
@@ -98,4 +100,6 @@ def require_same_inputs(saved: Summary, plan: Plan) -> None:
         same_sources = earlier["sources"].get(corpus.role) == memory["sources"].get(corpus.role)
         if not same_sources or before["asked"] == memory["inputs"][corpus.role]["asked"]:
             name = corpus.about["name"]
-            raise InputError(f"this folder has another corpus than {name} now is: {advice}")
+            raise InputError(
+                f"{name} is another corpus than this folder's, or has changed: {advice}"
+            )

@@ -1,11 +1,13 @@
 """Keeps the top of a run folder, and its pages, true to the folder's settings."""
 
+import contextlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from latent_jax import config as configs
 from latent_jax import files, report
+from latent_jax.errors import DamagedFile
 from latent_jax.pipeline.catalogue import STAGES
 from latent_jax.pipeline.inputs.corpora import SPAN_TEXT, TEXT
 from latent_jax.pipeline.inputs.model import MODEL
@@ -42,9 +44,13 @@ def describe(plan: Plan) -> Summary:
 
 def mend(folder: RunFolder) -> None:
     """Restores damaged results from the top of the folder, before anything there is replaced."""
-    for key in folder.read_config().get("stages", {}).values():
-        if (folder.path / f"{folder.result(key).name}.json").exists():
-            folder.result(key).restore_from(folder.path)
+    for name, key in folder.read_config().get("stages", {}).items():
+        result = folder.result(key)
+        result.restore_from(folder.path)
+        for own in STAGES[name].annotations if name in STAGES else ():
+            stored = result.folder / f"{own}.json"
+            if stored.exists() and not files.is_json(stored):
+                files.write_json(stored, files.read_json(folder.path / stored.name))
 
 
 def publish(plan: Plan) -> None:
@@ -163,25 +169,28 @@ def chapters(results: Results) -> list[Chapter]:
 def write_report(folder: RunFolder) -> Path:
     """Writes the pages and figures for what the top of the folder holds."""
     results = folder.results()
-    drawn = {name: (folder.path / name).read_bytes() for name in _figures(folder)}
+    whole = [
+        n for n, own in _figures(folder).items() if own and files.checksum(folder.path / n) == own
+    ]
+    drawn = {name: (folder.path / name).read_bytes() for name in whole}
     settings = configs.shareable(results.summaries["config"]["config"])
     pages = report.render(results, chapters(results), settings, drawn)
     if "features" in results.summaries:
         pages["atlas.html"] = report.render_atlas(results, results.tables["features"])
-    figures = [name for name in pages if name.endswith(".png")]
-    files.write_json(folder.stages / "figures.json", {"drawn": figures})
     for name, content in pages.items():
         files.write_bytes(folder.path / name, content)
+    figures = {name: files.checksum(folder.path / name) for name in pages if name.endswith(".png")}
+    files.write_json(folder.stages / "figures.json", {"drawn": figures})
     return folder.report
 
 
-def _figures(folder: RunFolder) -> Iterable[str]:
-    """Those that are drawn. They stay for as long as results are only added."""
-    names = {panel.file for stage in STAGES.values() for panel in stage.figures()}
-    listing = folder.stages / "figures.json"
-    if listing.exists():
-        names |= {f"figures/{Path(name).name}" for name in files.read_json(listing)["drawn"]}
-    return [name for name in names if (folder.path / name).exists()]
+def _figures(folder: RunFolder) -> dict[str, str | None]:
+    """Each with its checksum, if it is drawn. They stay for as long as results are only added."""
+    figures = dict.fromkeys(panel.file for stage in STAGES.values() for panel in stage.figures())
+    with contextlib.suppress(FileNotFoundError, DamagedFile):
+        drawn = files.read_json(folder.stages / "figures.json")["drawn"]
+        figures |= {f"figures/{Path(name).name}": own for name, own in drawn.items()}
+    return figures
 
 
 def _remove_pages(folder: RunFolder) -> None:

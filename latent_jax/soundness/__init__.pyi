@@ -6,7 +6,12 @@ from .level import MAX_SAL as MAX_SAL
 from .level import SalResult as SalResult
 from .level import jensen_shannon as jensen_shannon
 from .level import sal as sal
+from .pooling import PREMISES as PREMISES
+from .pooling import measure as measure
+from .pooling import of_kind as of_kind
+from .pooling import pool as pool
 from .ranking import rank as rank
+from .robustness import sensitivity as sensitivity
 from .scaling import PAPER_LAW as PAPER_LAW
 from .scaling import ScalingLaw as ScalingLaw
 from .scaling import fit_scaling_law as fit_scaling_law

@@ -1,4 +1,4 @@
-"""The settings of the gate and the scaling law."""
+"""The settings of SAL, the gate and the scaling law."""
 
 import math
 from typing import Annotated
@@ -19,3 +19,10 @@ class GateSettings(Settings):
     """The column of that table that holds the accuracy."""
     target_accuracy: float | None = Field(None, ge=0.001, le=0.999)
     """Sets the threshold to the SAL at which the law predicts this accuracy, a fraction."""
+
+
+class Bins(Settings):
+    section = "sal"
+
+    bins: int = Field(20, ge=2, le=1000)
+    """How many equal bins the histograms of confidence have."""

@@ -151,7 +151,7 @@ def test_an_interrupted_audit_keeps_the_report_of_its_geometry(tiny_model, tmp_p
     def stop(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("latent_jax.crosscoder.top_activations", stop)
+    monkeypatch.setattr("latent_jax.crosscoder.top_spans", stop)
     with pytest.raises(KeyboardInterrupt):
         pipeline.run("audit", tiny.config(tiny_model), tmp_path)
     page = (tmp_path / "report.html").read_text()

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import latent_jax as lj
+from latent_jax import commands
 from latent_jax.pipeline.store.folder import RunFolder
 from tests.pipeline.helpers import computed, halve, read
 
@@ -87,3 +88,14 @@ def test_the_settings_outlive_one_of_their_copies(rerun, name):
     halve(rerun / name)
     lj.audit({}, rerun)
     assert read(rerun, "config")["config"] == settings and not computed(rerun)
+
+
+def test_a_sheets_labels_and_the_figures_outlive_damage(rerun):
+    sheet = commands.export_sheet(rerun, rerun / "sheet.csv")
+    sheet.write_bytes(sheet.read_bytes().replace(b',""\r', b",noise\r"))
+    commands.score_sheet(rerun, sheet)
+    kept = {name: (rerun / name).read_bytes() for name in ("agreement.json", "figures/spectra.png")}
+    for damaged in "stages/*/agreement.json", "figures/spectra.png", "stages/figures.json":
+        halve(next(rerun.glob(damaged)))
+        lj.audit({}, rerun)
+        assert kept == {name: (rerun / name).read_bytes() for name in kept}

@@ -95,7 +95,7 @@ def test_an_edited_corpus_is_named_and_measured_again_when_asked(tiny_model, tmp
     config = tiny.config(tiny_model, data__path=tmp_path / "c.txt", geometry__analyses="")
     assert lj.audit(config, tmp_path / "run", "geometry").profiles["tokens_all"][0] == 12
     (tmp_path / "c.txt").write_text("one two\nthree four\n")
-    with pytest.raises(lj.InputError, match=r"another corpus than c\.txt now is"):
+    with pytest.raises(lj.InputError, match=r"c\.txt is another corpus"):
         lj.audit({}, tmp_path / "run", "geometry")
     with pytest.raises(lj.InputError, match="another corpus"):
         lj.audit({"seed": 1, "data.max_documents": 9}, tmp_path / "run", "geometry")

@@ -23,8 +23,6 @@ _log = logging.getLogger(__name__)
 class Judge(Identified):
     """The language model that the config names."""
 
-    exact = False
-
     def __init__(self, settings: JudgeSettings, context: Context) -> None:
         self.settings = settings
         self._context = context
@@ -102,8 +100,6 @@ class Judge(Identified):
 
 class FunctionJudge(Identified):
     """A caller's function. Its labels stand after that call, but no more can be had."""
-
-    exact = True
 
     def __init__(self, mark: str, context: Context) -> None:
         self.identity = {"judging function": mark}

@@ -4,32 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
-from pydantic import Field
-
 from latent_jax import crosscoder
+from latent_jax.crosscoder.settings import LayerSettings, sampled_layers
 from latent_jax.pipeline import residuals
 from latent_jax.pipeline.inputs.corpora import TEXT, Text
 from latent_jax.pipeline.inputs.model import MODEL, Model
 from latent_jax.pipeline.stage import Identified, Need, Place, Source, stage
 from latent_jax.pipeline.store.result import Result
-from latent_jax.settings import Settings
-
-
-class LayerSettings(Settings):
-    section = "crosscoder"
-
-    layers: int = Field(8, ge=2, le=127)
-    """How many layers the crosscoder reads, spaced evenly. All, if the model has no more."""
-
-
-def sampled_layers(blocks: int, count: int) -> list[int]:
-    """Layers spaced evenly from 0 to the last: all of them, if the model has no more than `count`.
-
-    >>> sampled_layers(28, 8)
-    [0, 4, 8, 12, 16, 20, 24, 28]
-    """
-    return sorted({round(layer) for layer in np.linspace(0, blocks, count).tolist()})
 
 
 class Layers(Identified):

@@ -5,9 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 
-from pydantic import Field
-
 from latent_jax import crosscoder, files
+from latent_jax.crosscoder.settings import SpanSettings
 from latent_jax.pipeline import residuals
 from latent_jax.pipeline.inputs.corpora import SPAN_TEXT, Text
 from latent_jax.pipeline.inputs.model import MODEL, Model
@@ -15,16 +14,6 @@ from latent_jax.pipeline.stage import Need, Place, Source, stage
 from latent_jax.pipeline.stages.activations import LAYERS, Layers, activations
 from latent_jax.pipeline.stages.training import RECIPE, Recipe, training
 from latent_jax.pipeline.store.result import Result, Summary
-from latent_jax.settings import Settings
-
-TOP_SPANS = 30
-
-
-class SpanSettings(Settings):
-    section = "features"
-
-    span_tokens: int = Field(16, ge=1, le=1024)
-    """How many tokens of context are shown with each of a feature's strongest tokens."""
 
 
 class Dictionary:
@@ -73,23 +62,9 @@ def spans(
 ) -> Summary:
     """Find each feature's top spans, and the layers at which it fires there."""
     tokens = residuals.Activations(stored)
-    trained = dictionary.load()
-    strengths, rows = crosscoder.top_activations(trained, tokens, tokens.documents, TOP_SPANS)
-    shares = crosscoder.layer_shares(trained, tokens, rows)
     pieces = functools.cache(lambda document: model.tokenizer.pieces(text.documents[document]))
-
-    def span(row: int) -> list[str]:
-        end = tokens.positions[row] + 1
-        return pieces(tokens.documents[row])[max(0, end - settings.span_tokens) : end]
-
-    table = [
-        {
-            "feature": feature,
-            "spans": [span(row) for row in own[own >= 0]],
-            "strengths": strengths[feature][own >= 0].tolist(),
-            "layers": shares[feature].tolist(),
-        }
-        for feature, own in enumerate(rows)
-    ]
+    table = crosscoder.top_spans(
+        dictionary.load(), tokens, tokens.documents, tokens.positions, pieces, settings.span_tokens
+    )
     files.write_table(output.file(".parquet"), table)
     return {}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from latent_jax import files, models
 from latent_jax.errors import InputError
-from latent_jax.models.settings import TraceSettings
+from latent_jax.models.settings import Generation, TraceSettings
 from latent_jax.pipeline.inputs import corpora
 from latent_jax.pipeline.inputs.context import CONTEXT, Context
 from latent_jax.pipeline.inputs.corpora import Documents, Text, Tokenized
@@ -17,19 +17,12 @@ from latent_jax.pipeline.store.result import Result, Summary
 from latent_jax.progress import progress_bar
 from latent_jax.report import soundness_findings
 from latent_jax.report.results import Part
-from latent_jax.settings import Seed, Settings
+from latent_jax.settings import Seed
 from latent_jax.text.corpus import Corpus, read_corpus
 from latent_jax.text.settings import Length
 
 BATCHES_IN_A_PART = 4
 _USUAL_PROBLEM_TOKENS = 128
-
-
-class Generation(Settings):
-    section = "traces"
-
-    generate: bool = False
-    """Has the model solve the problems itself, so that the crosscoder learns from its own text."""
 
 
 def _needs(model: Model, settings: TraceSettings, length: Length) -> Iterator[Need]:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Annotated, Literal
-
-import numpy as np
-from pydantic import Field
 
 import latent_jax as lj
 from latent_jax import crosscoder, files
-from latent_jax.crosscoder.settings import ConfiguredTraining, TrainSettings
+from latent_jax.crosscoder.settings import (
+    Buffer,
+    Checkpointing,
+    ConfiguredTraining,
+    Supply,
+    TrainSettings,
+)
 from latent_jax.pipeline import residuals
 from latent_jax.pipeline.inputs.context import CONTEXT, Context
 from latent_jax.pipeline.inputs.corpora import SPAN_TEXT, TEXT, Text
@@ -22,34 +24,9 @@ from latent_jax.pipeline.stages.traces import training_text
 from latent_jax.pipeline.store.result import Result, Summary
 from latent_jax.report import soundness_figures, soundness_findings
 from latent_jax.report.results import Part
-from latent_jax.settings import Seed, Settings, Trait
+from latent_jax.settings import Seed
 
-SPLICED_TOKENS = 2048
 FEWER_FEATURES = "use fewer features or more devices"
-
-
-class Checkpointing(Settings):
-    section = "crosscoder"
-
-    checkpoint_every: Annotated[int, Trait.OPERATIONAL] = Field(200, ge=1)
-    """Steps between checkpoints, from which stopped training resumes."""
-
-
-class Supply(Settings):
-    section = "crosscoder"
-
-    source: Literal["auto", "disk", "model"] = "auto"
-    """Whether training reads stored activations, or runs the model as it goes. `auto` stores
-    them if a later stage needs them anyway, or if training reuses them and they fit."""
-    cache_gigabytes: float = Field(50.0, ge=0)
-    """The most disk that `auto` gives to activations that only training reads."""
-
-
-class Buffer(Settings):
-    section = "crosscoder"
-
-    buffer_tokens: int = Field(2**18, ge=1)
-    """How many tokens are shuffled together, when training runs the model as it goes."""
 
 
 class Recipe(Identified):
@@ -156,13 +133,10 @@ def training(
     with files.replacing_path(output.file(".safetensors")) as path:
         crosscoder.save_crosscoder(trained, path)
     held_out = [text.documents[index] for index in source.held_out_documents]
-    count = 1 + int(np.searchsorted(np.cumsum([len(ids) for ids in held_out]), SPLICED_TOKENS))
-    clean, spliced = crosscoder.spliced_losses(trained, model.loaded, held_out[:count])
-    tokens = sum(map(len, held_out[:count]))
     return {
         "layers": layers.numbers,
         "source": "model" if isinstance(feed, Buffer) else "disk",
         "held_out": run.held_out,
-        "language_loss": {"tokens": tokens, "clean": clean, "spliced": spliced},
+        "language_loss": crosscoder.language_loss(trained, model.loaded, held_out),
         "history": run.history,
     }
