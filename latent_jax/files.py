@@ -101,7 +101,7 @@ def is_json(path: Path) -> bool:
     """Whether `read_json` can read it."""
     try:
         return bool(read_json(path))
-    except DamagedFile:
+    except (FileNotFoundError, DamagedFile):
         return False
 
 

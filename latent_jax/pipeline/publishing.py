@@ -49,8 +49,9 @@ def mend(folder: RunFolder) -> None:
         result.restore_from(folder.path)
         for own in STAGES[name].annotations if name in STAGES else ():
             stored = result.folder / f"{own}.json"
-            if stored.exists() and not files.is_json(stored):
-                files.write_json(stored, files.read_json(folder.path / stored.name))
+            copy = folder.path / stored.name
+            if stored.exists() and not files.is_json(stored) and files.is_json(copy):
+                files.copy(copy, stored)
 
 
 def publish(plan: Plan) -> None:

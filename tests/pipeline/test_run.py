@@ -82,8 +82,8 @@ def test_clean_frees_what_can_be_computed_again_and_no_result(rerun):
 
 def test_only_when_told_does_clean_remove_other_settings(rerun):
     first = next(rerun.glob("stages/judge-*"))
-    (first / "agreement.json").write_text("a person's labels")
     lj.audit({"rules.min_support": 6}, rerun)
+    files.write_json(first / "agreement.json", {"labels": {"r1": "noise"}})
     answers = (rerun / "stages/answers.jsonl").read_bytes()
     assert main(["clean", str(rerun)]) == 0
     assert len(list(rerun.glob("stages/rules-*"))) == 2
