@@ -114,7 +114,7 @@ def shareable(config: Config) -> Values:
             shown[key] = (
                 without_folders(values[key]) if Trait.PATH in field.metadata else values[key]
             )
-    return shown
+    return dict(sorted(shown.items()))
 
 
 def _require_known(key: str) -> None:

@@ -29,7 +29,8 @@ def status(workdir: str | os.PathLike[str]) -> str:
         for key, value in settings.items()
         if files.digest(value) != files.digest(defaults[key])
     ]
-    lines = [report.describe_inputs(run), "", "Settings, where they are not the defaults:", *chosen]
+    heading = "Settings that are not the defaults:" if chosen else "Settings are the defaults."
+    lines = [report.describe_inputs(run), "", heading, *chosen]
     lines += ["", *_table(["Stage", "State", "Seconds", "Size", "Made"], _stages(folder, results))]
     if history := read_history(folder):
         titles = ["Command", "Started", "Seconds", "Requests", "Tokens", "Disk", "Outcome"]

@@ -105,7 +105,7 @@ def judge(summary: Summary) -> Iterator[Finding]:
         "trained again. The first runs here. The second sends feature descriptions to an "
         "OpenAI-compatible server, with the key from LATENT_JAX_API_KEY.",
         flags=(
-            "--config.judge.model=Qwen/Qwen2.5-7B-Instruct",
+            "--config.judge.url=None --config.judge.model=Qwen/Qwen2.5-7B-Instruct",
             "--config.judge.url=http://localhost:8000/v1 --config.judge.model=NAME",
         ),
     )
