@@ -66,6 +66,11 @@ def test_lists_may_be_spelled_either_way(text):
     assert load_config("default", {"data.text_fields": text}).data.text_fields == ("a", "b c")
 
 
+def test_overrides_from_python_need_not_be_text():
+    config = load_config(None, {"data.text_fields": ["a", "b"], "seed": 3, "rules.threshold": 1})
+    assert (config.data.text_fields, config.seed, config.rules.threshold) == (("a", "b"), 3, 1.0)
+
+
 def test_a_corpus_on_the_command_line_replaces_those_of_the_file():
     config = load_config("soundness_paper", {"traces.path": "mine.jsonl"})
     assert (config.traces.mix, config.traces.stratify) == ((), ()) and config.data.stratify

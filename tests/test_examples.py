@@ -45,6 +45,13 @@ def test_an_experiment_outlives_a_model_that_fails(paper, figures, rerun, tiny_m
     assert sources == {("measured", True), ("publishe", False)}
 
 
+def test_an_experiment_has_a_dry_run(tiny_model, tmp_path):
+    command = [sys.executable, ROOT / "experiments" / "geometry_figures.py", "--dry-run"]
+    command += ["--config=default", "--models", tiny_model]
+    printed = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert "covariances" in printed and not list(tmp_path.iterdir())
+
+
 def test_the_slurm_script_gives_each_node_its_index(tmp_path):
     fakes = {
         "scontrol": "printf 'node1\\nnode2\\n'",
