@@ -44,6 +44,8 @@ def as_remembered(folder: RunFolder) -> Plan:
 @contextlib.contextmanager
 def held(folder: RunFolder) -> Iterator[None]:
     """Keeps other runs out of a folder, which is first upgraded and mended."""
+    if not folder.exists:  # Publishing would take the results on top for leftovers.
+        raise InputError(f"{folder.path} has lost its stages/, so it can only be read")
     with folder.claim():
         migrations.upgrade(folder)
         publishing.mend(folder)

@@ -112,3 +112,13 @@ def test_residuals_that_cannot_be_computed_again_stay(gone, tiny_model, tmp_path
 def test_the_top_of_a_folder_opens_without_its_stages(rerun, audit):
     shutil.rmtree(rerun / "stages")
     assert lj.load_run(rerun).rules.equals(lj.load_run(audit[0]).rules)
+
+
+def test_no_command_changes_a_folder_without_its_stages(rerun, tmp_path):
+    sheet = commands.export_sheet(rerun, tmp_path / "sheet.csv")
+    sheet.write_bytes(sheet.read_bytes().replace(b',""\r', b",noise\r"))
+    shutil.rmtree(rerun / "stages")
+    before = {file: file.stat().st_mtime_ns for file in rerun.rglob("*")}
+    for command in ["agreement", str(sheet)], ["clean"], ["sal"]:
+        assert main([*command, f"--workdir={rerun}"]) == 2
+    assert before == {file: file.stat().st_mtime_ns for file in rerun.rglob("*")}
