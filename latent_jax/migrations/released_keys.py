@@ -34,7 +34,7 @@ def released_keys(plan: Plan) -> Iterator[tuple[Job, str]]:
 
 
 def activations_key(plan: Plan, text: Text) -> str:
-    return _key("activations", _stream(plan, text) | {"layers": plan.value(LAYERS).numbers})
+    return _key("activations", _activations(plan, text))
 
 
 def _settings(plan: Plan, job: Job, latest: dict[str, str]) -> dict[str, Any] | None:
@@ -47,7 +47,7 @@ def _settings(plan: Plan, job: Job, latest: dict[str, str]) -> dict[str, Any] | 
         case "sample":
             return _sample(plan, text)
         case "activations":
-            return _stream(plan, text) | {"layers": plan.value(LAYERS).numbers}
+            return _activations(plan, text)
         case "traces":
             own = _pick(config.traces, "prompt", "max_new_tokens", "temperature", "top_p") | seed
             own["problems"] = job.arguments["problems"].about["digest"]
@@ -101,6 +101,10 @@ def _pick(section: Any, *keys: str) -> dict[str, Any]:
 
 def _stream(plan: Plan, text: Text) -> dict[str, Any]:
     return plan.value(MODEL).identity | {"tokens": _tokens(text)}
+
+
+def _activations(plan: Plan, text: Text) -> dict[str, Any]:
+    return _stream(plan, text) | {"layers": plan.value(LAYERS).numbers}
 
 
 def _sample(plan: Plan, text: Text) -> dict[str, Any]:

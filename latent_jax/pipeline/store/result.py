@@ -9,8 +9,7 @@ from typing import Any
 
 from latent_jax import files
 from latent_jax.errors import DamagedFile
-
-Summary = dict[str, Any]
+from latent_jax.report.results import Summary
 
 ABOUT = ("model", "corpus", "traces", "span_corpus")
 """The keys under which a published summary says what it is about."""
