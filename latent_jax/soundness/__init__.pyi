@@ -17,5 +17,6 @@ from .scaling import ScalingLaw as ScalingLaw
 from .scaling import fit_scaling_law as fit_scaling_law
 from .verdict import MIN_CLASS_SIZE as MIN_CLASS_SIZE
 from .verdict import Verdict as Verdict
+from .verdict import decide as decide
 from .verdict import gate as gate
 from .verdict import is_measured as is_measured

@@ -21,6 +21,13 @@ class GateSettings(Settings):
     """Sets the threshold to the SAL at which the law predicts this accuracy, a fraction."""
 
 
+class ScoreGate(Settings):
+    section = "score"
+
+    threshold: float = Field(0.5, ge=-10, le=10)
+    """The score that a model must reach to pass. 1 is the corpus's own text, and 0 is chance."""
+
+
 class Bins(Settings):
     section = "sal"
 

@@ -1,6 +1,7 @@
-"""The paper's gate: a SAL under 0.10 rules a model out for reinforcement learning."""
+"""Two gates: ours on the score, which gives a run its verdict, and the paper's on SAL."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Literal
 
 from latent_jax.soundness.level import SalResult
@@ -15,6 +16,27 @@ class Verdict:
 
     verdict: Literal["pass", "fail", "undetermined"]
     reasons: tuple[str, ...]
+
+
+def decide(interval: Sequence[float] | None, doubts: Sequence[str], threshold: float) -> Verdict:
+    """Passes or fails a model only if nothing is in doubt and the whole interval agrees.
+
+    Args:
+        interval: Of the score. If there is none, `doubts` say why.
+        doubts: Sentences on what is wrong with the measurement, whatever the threshold.
+
+    >>> decide((0.8, 1.1), [], 0.5).verdict, decide((0.4, 1.1), [], 0.5).verdict
+    ('pass', 'undetermined')
+    """
+    if interval is None or doubts:
+        return Verdict("undetermined", tuple(doubts))
+    low, high = interval
+    subject = f"The score's interval, {low:.2f} to {high:.2f},"
+    if low >= threshold:
+        return Verdict("pass", (f"{subject} lies above the threshold of {threshold:g}.",))
+    if high < threshold:
+        return Verdict("fail", (f"{subject} lies below the threshold of {threshold:g}.",))
+    return Verdict("undetermined", (f"{subject} includes the threshold of {threshold:g}.",))
 
 
 def is_measured(result: SalResult, judge_competent: bool) -> bool:

@@ -31,10 +31,15 @@ _MATCHES_NOTHING = "(?!)"
 
 @dataclasses.dataclass(frozen=True)
 class TokenizedCorpus:
-    """Token ids of each document, and how many documents were cut to the length limit."""
+    """Token ids of each document, and how many documents were cut to the length limit.
+
+    Attributes:
+        places: Each document's index among the texts. A text without tokens has no document.
+    """
 
     documents: list[Tokens]
     truncated: int
+    places: list[int]
 
 
 class Tokenizer:
@@ -107,7 +112,8 @@ class Tokenizer:
                 if len(encoding) > max_length or len(text) > most:
                     truncated += 1
                 encoded.append(np.array(encoding.ids[:max_length], np.int32))
-        return TokenizedCorpus([ids for ids in encoded if len(ids)], truncated)
+        places = [place for place, ids in enumerate(encoded) if len(ids)]
+        return TokenizedCorpus([encoded[place] for place in places], truncated, places)
 
     def decode(self, ids: Sequence[int] | Tokens) -> str:
         """The text of `ids`, without control tokens."""

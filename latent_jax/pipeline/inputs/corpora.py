@@ -19,6 +19,7 @@ from latent_jax.text.sources import on_hub
 
 if TYPE_CHECKING:
     from latent_jax.text.packing import Tokens
+    from latent_jax.text.prompts import Split
     from latent_jax.text.tokenizer import TokenizedCorpus
 
 BUILTIN_DOCUMENTS = 400
@@ -136,6 +137,13 @@ class Tokenized(Text):
     @functools.cached_property
     def documents(self) -> list[Tokens]:
         return self._encode(self._corpus.corpus.documents).documents
+
+    @functools.cached_property
+    def splits(self) -> list[Split]:
+        """Each of `documents`, as a prompt and its continuation."""
+        from latent_jax.text.prompts import split_documents
+
+        return split_documents(self._corpus.corpus, self._model.tokenizer, self._longest)
 
     def _encode(self, texts: list[str]) -> TokenizedCorpus:
         return self._model.tokenizer.encode_corpus(texts, self._longest)
