@@ -1,5 +1,6 @@
 from . import devices as devices
 from . import hosts as hosts
+from . import presence as presence
 from .crosscoder import encode_text as encode_text
 from .crosscoder import load_crosscoder as load_crosscoder
 from .errors import InputError as InputError

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int, UInt32
 from latent_jax.crosscoder import data
 from latent_jax.crosscoder.code import SparseCode, list_capacity
 from latent_jax.crosscoder.dictionary import ReluDictionary, Weights
+from latent_jax.crosscoder.firings import dense_strengths
 from latent_jax.crosscoder.model import Crosscoder
 from latent_jax.errors import InputError
 from latent_kernels import threshold
@@ -73,17 +74,11 @@ def _peaks(
     """Each feature's greatest strength in each document, and the first token that has it."""
     tokens = jnp.arange(x.shape[1])
     documents = len(bounds) - 1
-    strength = jnp.zeros((len(tokens), weights.bias.shape[1]))
     if capacity is None:
-
-        def add_layer(
-            total: Float[Array, "T C"], layer: tuple[Weights, Float[Array, "T d"]]
-        ) -> tuple[Float[Array, "T C"], None]:
-            return total + dictionary.encode(*layer), None
-
-        strength, _ = jax.lax.scan(add_layer, strength, (weights, x))
+        strength = dense_strengths(dictionary, weights, x)
     else:
         code = SparseCode.encode(dictionary, weights, x, bits, capacity)
+        strength = jnp.zeros((len(tokens), weights.bias.shape[1]))
         strength = strength.at[code.tokens, code.features].add(code.values, mode="drop")
     owner = jnp.searchsorted(bounds, tokens, side="right") - 1
     peaks = jax.ops.segment_max(strength, owner, documents)

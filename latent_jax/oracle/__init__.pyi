@@ -1,3 +1,4 @@
+from . import lexical as lexical
 from .address import check_endpoint_url as check_endpoint_url
 from .asking import Backend as Backend
 from .asking import Oracle as Oracle
@@ -6,7 +7,6 @@ from .batch import BatchBackend as BatchBackend
 from .check import JudgeCheck as JudgeCheck
 from .check import check_judge as check_judge
 from .check import known_rules as known_rules
-from .descriptions import Verified as Verified
 from .descriptions import describe_features as describe_features
 from .endpoint import EndpointBackend as EndpointBackend
 from .endpoint import endpoint_identities as endpoint_identities

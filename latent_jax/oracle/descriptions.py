@@ -1,4 +1,4 @@
-"""From features' spans to verified descriptions, and from counted rules to their texts."""
+"""From features' spans to graded descriptions."""
 
 import collections
 import dataclasses
@@ -10,9 +10,8 @@ import numpy as np
 from latent_jax.errors import InputError
 from latent_jax.oracle.asking import Oracle
 from latent_jax.oracle.lexical import explain_lexically
-from latent_jax.oracle.records import Explanation, RuleText, Span
+from latent_jax.oracle.records import Explanation, Span
 from latent_jax.progress import progress_bar
-from latent_jax.rules.selection import Rule
 
 Row = dict[str, Any]
 
@@ -72,26 +71,3 @@ def _explain(features: list[list[Span]], oracle: Oracle | None) -> list[Explanat
             explanations.append(explain_lexically(spans))
             bar.update()
     return explanations
-
-
-class Verified:
-    """The features that take part in rules. Levels have a column for each, in this order."""
-
-    def __init__(self, explained: Sequence[Row]) -> None:
-        self.numbers = [row["feature"] for row in explained if row["passed"]]
-        self._texts = [row["description"] for row in explained if row["passed"]]
-
-    def text(self, rule: Rule) -> RuleText:
-        """What a judge may see of a rule."""
-        premises = tuple(self._texts[column] for column in rule.premises)
-        return RuleText(premises, self._texts[rule.conclusion])
-
-    def row(self, rule: Rule) -> Row:
-        """A rule as tables hold it, with the crosscoder's own feature numbers."""
-        text = self.text(rule)
-        return rule._asdict() | {
-            "premises": [self.numbers[column] for column in rule.premises],
-            "conclusion": self.numbers[rule.conclusion],
-            "premise_texts": list(text.premises),
-            "conclusion_text": text.conclusion,
-        }

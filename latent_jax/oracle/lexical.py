@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import re
 from collections.abc import Sequence
 
@@ -47,6 +48,11 @@ def explain_lexically(spans: Sequence[Span]) -> Explanation:
     return Explanation(_describe(proposal), grade, match)
 
 
+def descriptions_of(span: Span) -> set[str]:
+    """Every description that this explainer could give, and that holds at the span's end."""
+    return set(map(_describe, _endings(span)))
+
+
 def _endings(span: Span) -> set[str]:
     """Every pattern that ends the span.
 
@@ -73,6 +79,7 @@ def _information(pattern: str) -> float:
     return len(pattern) - markdown - 0.5 * pattern.count(_ANY_NUMBER)
 
 
+@functools.lru_cache(2**16)
 def _describe(pattern: str) -> str:
     if pattern.startswith(_PIECE):
         piece = pattern[1:]

@@ -3,73 +3,104 @@
 import dataclasses
 import itertools
 import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
 
 from latent_jax.oracle.asking import Oracle
 from latent_jax.oracle.check import check_judge, known_rules
-from latent_jax.oracle.descriptions import Row, Verified
 from latent_jax.oracle.function import FunctionOracle
-from latent_jax.oracle.records import NOT_ASKED
+from latent_jax.oracle.records import NOT_ASKED, Judgement, RuleText
 from latent_jax.oracle.settings import Sampling
-from latent_jax.rules import Registry
-from latent_jax.soundness.pooling import PREMISES, alternate, measure, pool
+from latent_jax.rules import Sample
+from latent_jax.soundness import LabelledRules, Rate
+
+Row = dict[str, Any]
+Asker = Oracle | FunctionOracle
 
 _log = logging.getLogger(__name__)
 
 
 def label_in_rounds(
-    asker: Oracle | FunctionOracle,
-    registry: Registry,
-    verified: Verified,
+    asker: Asker,
+    sample: Sample,
+    describe: Callable[[Sample], list[Row]],
     sampling: Sampling,
-    bins: int,
-    seed: int,
+    min_support: int,
 ) -> tuple[list[Row], Row]:
     """The labelled rules, and an account of the judge's check and of the rounds.
 
-    Each round doubles the same seeded sample, which is equal and uniform over both kinds of rule.
-    What ends the rounds never looks at the verdict.
+    Each round doubles the part of the sample that is labelled. What ends the rounds never looks at
+    the verdict.
+
+    Args:
+        describe: Gives each rule its texts and its counts.
     """
-    known = [] if isinstance(asker, FunctionOracle) else list(known_rules())
-    most = sampling.max_rules // len(PREMISES)
-    each = min(sampling.rules // len(PREMISES), most)
+    size = min(sampling.rules, sampling.max_rules)
     rounds = []
     while True:
-        sample = alternate([registry.sample(n, each, seed) for n in PREMISES])
-        # Asked together, so that batch files need one trip and do not single out the check.
-        judgements = asker.label([*known, *(verified.text(rule) for rule in sample)])
-        check: Row = {"competent": True, "exact": True}
-        if known:
-            check = dataclasses.asdict(check_judge(judgements[: len(known)]))
-        # Past the first rule that was not asked, only rules with common wordings have labels.
-        asked = itertools.takewhile(lambda j: j != NOT_ASKED, judgements[len(known) :])
-        table = [
-            verified.row(rule) | dataclasses.asdict(judgement)
-            for rule, judgement in zip(sample, asked, strict=False)
-        ]
-        so_far = measure(pool(table), bins, permutations=1)
+        table, check, budget_spent = _label(asker, describe(sample.first(size)))
+        labelled = np.array([row["label"] is not None for row in table], bool)
+        for row, weight in zip(table, sample.first(len(table)).weights(labelled), strict=True):
+            row["weight"] = float(weight)
+        rules = LabelledRules(table)
+        false_strict = Rate() if check.get("exact") else rules.false_strict()
+        so_far = rules.score(min_support, false_strict)
         counts = so_far.class_counts
-        width = so_far.interval[1] - so_far.interval[0] if so_far.interval else None
+        width = so_far.sampling_width
         rounds.append({"sampled": len(table), "class_counts": counts, "width": width})
         narrow = width is not None and width < sampling.max_width
         reasons = {
-            "budget": asker.budget_spent,
+            "registry": not len(sample),
+            "budget": budget_spent,
             "judge": not check["competent"],
             "precision": narrow and min(counts.values()) >= sampling.min_class,
-            "registry": len(sample) < each * len(PREMISES),
-            "max_rules": each == most,
+            "max_rules": len(table) == sampling.max_rules,
         }
         stopped = next((reason for reason, holds in reasons.items() if holds), None)
-        if stopped:
+        if stopped or len(table) == len(sample):
             break
         classes = ", ".join(f"{count:,} {label}" for label, count in counts.items())
-        interval = "" if width is None else f", and an interval {width:.3f} wide"
+        interval = "" if width is None else f", which leave the score a range of {width:.2f}"
         _log.info(f"After {len(table):,} rules: {classes}{interval}.")
-        each = min(2 * each, most)
+        size *= 2
     return table, {
         "check": check,
         "sampled": len(table),
-        "missing": sum(row["label"] is None for row in table),
+        "missing": int(np.count_nonzero(~labelled)),
+        "overturned": rules.overturned().value,
+        "false_strict": false_strict._asdict(),
         "rounds": rounds,
-        "stopped": stopped,
+        "stopped": stopped or "registry",
         "spent": asker.spent,
     }
+
+
+def _label(asker: Asker, rows: Sequence[Row]) -> tuple[list[Row], Row, bool]:
+    """The rows with their labels, the judge's check, and whether the budget cut them short."""
+    known = [] if isinstance(asker, FunctionOracle) else list(known_rules())
+    texts = [RuleText(tuple(row["premise_texts"]), row["conclusion_text"]) for row in rows]
+    # Asked together, so that batch files need one trip and do not single out the check.
+    answers = asker.label([*known, *texts])
+    budget_spent = asker.budget_spent
+    check: Row = {"competent": True, "exact": True}
+    if known:
+        check = dataclasses.asdict(check_judge(answers[: len(known)]))
+    first = _asked(answers[len(known) :])
+    final = list(first)
+    if check["competent"]:
+        strict = [index for index, answer in enumerate(first) if answer.label == "strict"]
+        for index, second in zip(strict, asker.confirm([texts[i] for i in strict]), strict=True):
+            if second.label != "strict":
+                final[index] = second
+    table = [
+        row | {"first_label": before.label} | dataclasses.asdict(after)
+        for row, before, after in zip(rows, first, _asked(final), strict=False)
+    ]
+    return table, check, budget_spent or asker.budget_spent
+
+
+def _asked(judgements: Sequence[Judgement]) -> list[Judgement]:
+    """Past the first rule that was not asked, only rules with common wordings have labels."""
+    return list(itertools.takewhile(lambda judgement: judgement != NOT_ASKED, judgements))

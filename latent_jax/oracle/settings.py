@@ -64,9 +64,10 @@ class Sampling(Settings):
 
     rules: int = Field(300, ge=2, le=10**7)
     """How many rules are labelled in the first round. Each later round doubles the sample."""
-    max_rules: int = Field(20_000, ge=2, le=10**7)
+    max_rules: int = Field(4000, ge=2, le=10**7)
     """The largest sample."""
     min_class: int = Field(30, ge=0, le=10**7)
     """Sampling goes on until strict, plausible and noise each have this many rules."""
     max_width: float = Field(0.05, ge=0)
-    """Sampling also goes on until SAL's interval is narrower than this."""
+    """Sampling also goes on until the sample of rules adds less than this to the width of the
+    score's interval."""

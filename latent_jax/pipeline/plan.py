@@ -7,9 +7,19 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from latent_jax import config as configs
 from latent_jax import files
 from latent_jax.pipeline.inputs.context import CONTEXT, Context
-from latent_jax.pipeline.stage import STAGES, Choice, Identified, Input, Source, Stage, call
+from latent_jax.pipeline.stage import (
+    STAGES,
+    Choice,
+    Identified,
+    Input,
+    Source,
+    Stage,
+    Variant,
+    call,
+)
 from latent_jax.pipeline.store.result import Result, Summary
 
 
@@ -21,6 +31,7 @@ class Job:
         depends: Every setting and identity that its result depends on, however indirectly.
         versions: Of this stage, and of all before it.
         upstream: The jobs whose results it is handed.
+        config: The settings that it was planned under, which a `Variant` may have changed.
     """
 
     stage: Stage
@@ -29,6 +40,7 @@ class Job:
     depends: dict[str, Any]
     versions: dict[str, int]
     upstream: list["Job"]
+    config: ConfigDict
 
     def made_from(self) -> dict[str, str]:
         """The content of the results that it reads, as they are now."""
@@ -79,11 +91,16 @@ class _Resolved:
 
 
 class Plan:
-    """Resolves each input once, when it is first asked for."""
+    """Resolves each input once, when it is first asked for.
 
-    def __init__(self, config: ConfigDict, context: Context) -> None:
+    Args:
+        base: The plan that this is a variant of. They share all that the changes leave alone.
+    """
+
+    def __init__(self, config: ConfigDict, context: Context, base: "Plan | None" = None) -> None:
         self.config = config
         self.context = context
+        self._base = base
         self._resolved: dict[Input, _Resolved] = {CONTEXT: _Resolved(context)}
 
     def value(self, declared: Input) -> Any:
@@ -141,7 +158,13 @@ class Plan:
         if isinstance(declared, type):
             settings = declared.from_config(self.config)
             return _Resolved(settings, settings.deciding())
+        if isinstance(declared, Variant):
+            config = configs.complete(declared.changes, configs.flatten(self.config))
+            own = Plan(config, self.context, self)._resolve(declared.stage)
+            return _Resolved(own.value, {declared.name: own.value.key}, own.jobs)
         inputs = self._resolve_all(declared.inputs)
+        if self._base and inputs.value == self._base._resolve_all(declared.inputs).value:
+            return self._base._resolve(declared)
         if isinstance(declared, Choice):
             chosen = declared.choose(**inputs.value)
             if isinstance(chosen, Mapping):
@@ -158,7 +181,9 @@ class Plan:
         for other in inputs.jobs:
             versions |= other.versions
         result = self.context.folder.result(stage_key(declared.name, inputs.depends, versions))
-        job = Job(declared, result, inputs.value, inputs.depends, versions, inputs.jobs)
+        job = Job(
+            declared, result, inputs.value, inputs.depends, versions, inputs.jobs, self.config
+        )
         return _Resolved(result, inputs.depends, [job])
 
     def _resolve_all(self, inputs: Mapping[str, Input]) -> _Resolved:

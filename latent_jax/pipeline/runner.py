@@ -20,7 +20,7 @@ from latent_jax.pipeline import multihost, opening, publishing, residuals, resou
 from latent_jax.pipeline.catalogue import STAGES, commands
 from latent_jax.pipeline.inputs.context import Context
 from latent_jax.pipeline.inputs.judge import JUDGE
-from latent_jax.pipeline.inputs.model import MODEL
+from latent_jax.pipeline.inputs.model import MODEL, Model
 from latent_jax.pipeline.plan import Job, Plan
 from latent_jax.pipeline.stage import Place, Stage, call
 from latent_jax.pipeline.store import history
@@ -165,7 +165,9 @@ class _Run:
                 self._do(jobs[0])
             except DamagedFile as damage:
                 self._discard(damage)
-            self._plan.value(MODEL).release()
+            for model in self._plan.value(MODEL), jobs[0].arguments.get("model"):
+                if isinstance(model, Model):
+                    model.release()
             self._plan.refresh()
             publishing.publish(self._plan)
             self._entry.save()
@@ -184,7 +186,7 @@ class _Run:
         job.clear()
         if job.stage.on_every_host:
             memory = self._plan.context.memory
-            settings = self._plan.config.to_dict()
+            settings = job.config.to_dict()
             multihost.call_in({"stage": job.stage.name, "config": settings, "memory": memory})
         summary = job.run()
         self._finish(job, summary, time.monotonic() - started)

@@ -15,7 +15,7 @@ from latent_jax.report.panels import Panel
 from latent_jax.report.results import Findings, Part
 from latent_jax.settings import Settings
 
-Input: TypeAlias = "type[Settings] | Stage | Source | Choice"
+Input: TypeAlias = "type[Settings] | Stage | Source | Choice | Variant"
 
 
 class Place(enum.StrEnum):
@@ -101,6 +101,15 @@ class Choice:
 
     choose: Callable[..., Any]
     inputs: Mapping[str, Input]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Variant:
+    """A stage, and all the work before it, under other settings. Its result is not published."""
+
+    name: str
+    stage: Stage
+    changes: Mapping[str, Any]
 
 
 STAGES: dict[str, Stage] = {}

@@ -3,20 +3,13 @@
 import collections
 from collections.abc import Iterator
 
-from latent_jax import soundness
 from latent_jax.report.results import Finding, Summary
 
-_VERDICTS = {
-    "pass": "Verdict: pass. SAL does not rule this model out for reinforcement learning.",
-    "fail": "Verdict: fail. SAL is below the threshold for reinforcement learning.",
-    "undetermined": "Verdict: undetermined. This run cannot say whether the model repays "
-    "reinforcement learning.",
-}
 _STOPS = {
     "precision": "Sampling stopped when the classes were large and the interval narrow enough.",
     "max_rules": "Sampling stopped at judge.max_rules; a larger one extends the sample.",
     "budget": "Sampling stopped when the budget was spent; a larger one extends the sample.",
-    "registry": "Sampling stopped when one kind of rule ran out.",
+    "registry": "Sampling stopped when the rules ran out.",
     "judge": "Sampling stopped after its first round.",
 }
 _CUT_OFF = "If replies were cut off, a larger judge.max_tokens asks for them again."
@@ -51,7 +44,6 @@ def features(summary: Summary) -> Iterator[Finding]:
         "better on the top 30. These descriptions and grades are model-labelled."
         if summary["explainer"]
         else "Each is an exact pattern that ends over 40% of the feature's top spans.",
-        "Only these features take part in rules.",
         f"The dead rate is {summary['dead_rate']:.1%}, over all {summary['features']:,} features.",
     ]
     if summary["explainable_rate"] is not None:
@@ -62,7 +54,28 @@ def features(summary: Summary) -> Iterator[Finding]:
     if summary["unanswered"]:
         sentences.append(f"Features with no usable reply: {summary['unanswered']:,}. {_CUT_OFF}")
     yield Finding(
-        f"{summary['passed']:,} of {summary['explained']:,} features have a verified explanation.",
+        f"{summary['passed']:,} of {summary['explained']:,} features have a description that fits their top "
+        "spans.",
+        " ".join(sentences),
+    )
+
+
+def presence(summary: Summary) -> Iterator[Finding]:
+    sentences = [
+        "Each feature counts as present only above its own threshold, which is set where its "
+        "description stops holding, in the corpus and in the model's own text."
+    ]
+    if summary["median_recall"] is not None:
+        among = "" if summary["literal"] else " among the tokens at which they fire at all"
+        sentences.append(
+            f"On fresh spans of every strength, their median precision is "
+            f"{summary['median_precision']:.2f}, and their median recall{among} is "
+            f"{summary['median_recall']:.2f}. Rules are made of their {summary['concepts']:,} "
+            "distinct descriptions."
+        )
+    yield Finding(
+        f"{summary['taking_part']:,} of the {summary['described']:,} described features are "
+        "verified on fresh text.",
         " ".join(sentences),
     )
 
@@ -79,6 +92,9 @@ def rules(summary: Summary) -> Iterator[Finding]:
 
 def judge(summary: Summary) -> Iterator[Finding]:
     check = summary["check"]
+    if summary["stopped"] == "registry" and not summary["sampled"]:
+        yield Finding("There was no rule to judge.", "The verdict gives the cause.")
+        return
     if check.get("exact"):
         yield Finding(
             "A Python function judged the rules. It is taken to be exact, and had no check.",
@@ -95,6 +111,8 @@ def judge(summary: Summary) -> Iterator[Finding]:
         detail += f" {_CUT_OFF}"
     if check["competent"]:
         yield Finding("The judge passes its check.", detail)
+        if "false_strict" in summary:  # An older method did not measure it.
+            yield _false_strict(summary)
         return
     if check["missing"] and summary["stopped"] == "budget":
         yield Finding("The budget was spent before the judge finished its check.", detail)
@@ -111,30 +129,15 @@ def judge(summary: Summary) -> Iterator[Finding]:
     )
 
 
-def sal(summary: Summary) -> Iterator[Finding]:
-    sentences = list(summary["reasons"])
-    if summary["sal"] is not None:
-        low, high = summary["interval"]
-        counts = ", ".join(f"{count} {label}" for label, count in summary["class_counts"].items())
-        sentences.append(
-            f"With this judge's labels ({counts}), SAL is {summary['sal']:.3f}, with a 95% "
-            f"interval of {low:.3f} to {high:.3f}. The plug-in value is {summary['plug_in']:.3f}, "
-            f"against {summary['null_mean']:.3f} under shuffled labels "
-            f"(p = {summary['null_p_value']:.2g})."
-        )
-        if min(summary["class_counts"].values()) < soundness.MIN_CLASS_SIZE:
-            sentences.append(
-                "With so small a class, neither the value nor its interval is reliable."
-            )
-    sentences.append(describe_threshold(summary))
-    yield Finding(_VERDICTS[summary["verdict"]], " ".join(sentences))
-    if summary["prediction"]:
-        law = describe_law(summary["law"])
-        yield Finding(
-            f"The scaling law predicts an accuracy after reinforcement learning of "
-            f"{describe_prediction(summary['prediction'])}.",
-            f"{law.headline} {law.detail} The prediction takes SAL as exact.",
-        )
+def _false_strict(summary: Summary) -> Finding:
+    rate = summary["false_strict"]
+    return Finding(
+        f"The judge calls about {rate['value']:.2%} of other rules strict, and at most "
+        f"{rate['most']:.1%}.",
+        "That is measured on rules that the corpus gives no support, and the score's interval "
+        "allows for it. Each strict label had to pass a second question, which overturned those "
+        f"of another {summary['overturned']:.2%} of the other rules.",
+    )
 
 
 def agreement(summary: Summary) -> Iterator[Finding]:
@@ -144,10 +147,15 @@ def agreement(summary: Summary) -> Iterator[Finding]:
         kappa = (
             f"Cohen's κ is {summary['kappa']:.2f}, with a 95% interval of {low:.2f} to {high:.2f}."
         )
+    by_class = []
+    for label, row in summary["confusion"].items():
+        judged = sum(own[label] for own in summary["confusion"].values())
+        by_class.append(f"{row[label]:,} of {judged:,} {label}")
     yield Finding(
         f"{summary['sheet']} agrees with the judge on {summary['agreement']:.0%} of "
         f"{summary['rules']:,} rules.",
-        f"{kappa} Rules left blank: {summary['blank']:,}.",
+        f"Of the judge's labels, it confirms {', '.join(by_class)}. {kappa} Rules left blank: "
+        f"{summary['blank']:,}.",
     )
 
 

@@ -1,4 +1,10 @@
+from .description import describe_sample as describe_sample
 from .levels import document_levels as document_levels
+from .order import Levels as Levels
+from .order import excess as excess
+from .order import position_levels as position_levels
 from .registry import Registry as Registry
 from .registry import count_rules as count_rules
 from .selection import Rule as Rule
+from .strata import Sample as Sample
+from .strata import stratified_sample as stratified_sample

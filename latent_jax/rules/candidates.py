@@ -67,6 +67,26 @@ class Candidates:
 
 def find_candidates(levels: UInt[np.ndarray, "features documents"], min_support: int) -> Candidates:
     """Prunes by count(P) ≥ `min_support` and count(P, Q) ≥ 1, which loses no rule."""
+    top = np.iinfo(levels.dtype).max
+    # A pair has a rule exactly if, in some document, both premises come before the latest feature.
+    latest = np.where(levels > 0, levels, top).min(axis=0, initial=top)
+    return _candidates(levels, min_support, latest)
+
+
+def supported_premises(
+    present: Bool[np.ndarray, "documents features"], min_support: int
+) -> Candidates:
+    """All the premises with count(P) ≥ `min_support`, whether or not anything follows them."""
+    levels = present.T.astype(np.uint8, order="C")
+    return _candidates(levels, min_support, np.zeros(len(present), np.uint8))
+
+
+def _candidates(
+    levels: UInt[np.ndarray, "features documents"],
+    min_support: int,
+    floor: UInt[np.ndarray, " documents"],
+) -> Candidates:
+    """Keeps the supported pairs whose levels both exceed the floor of some document."""
     documents = levels.shape[1]
     top = np.iinfo(levels.dtype).max
     active = levels > 0
@@ -77,10 +97,7 @@ def find_candidates(levels: UInt[np.ndarray, "features documents"], min_support:
     earliest = ranked[1:].max(axis=0, initial=0)
     follows = active & (levels < earliest)
     conclusions = np.flatnonzero(follows.any(axis=1))
-    # A pair has a rule exactly if, in some document, both premises come before the latest feature.
-    latest = np.where(active, levels, top).min(axis=0, initial=top)
-    leads = ranked > latest
-    sizes, second, support = _list_pairs(_Pairing(ranked > 0, leads, min_support))
+    sizes, second, support = _list_pairs(_Pairing(ranked > 0, ranked > floor, min_support))
     return Candidates(
         levels=levels,
         features=np.concatenate([[ALWAYS], frequent]),

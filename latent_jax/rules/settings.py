@@ -6,6 +6,8 @@ from pydantic import Field
 
 from latent_jax.settings import Settings
 
+PREMISES = (1, 2)
+
 
 class LevelSettings(Settings):
     section = "rules"
@@ -14,7 +16,8 @@ class LevelSettings(Settings):
     """What a feature's level in a document counts: the layers, or the tokens, at which it passes
     the threshold."""
     threshold: float = Field(0.3, ge=0, le=1e9)
-    """How strongly a feature must fire in a document to count as present: the paper's T."""
+    """How strongly a feature must fire for the paper's level to count a layer or token: its T.
+    It moves SAL, but not the score."""
 
 
 class RuleSettings(Settings):

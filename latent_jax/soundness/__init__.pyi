@@ -1,4 +1,5 @@
 from . import accuracies as accuracies
+from . import doubts as doubts
 from .kappa import Agreement as Agreement
 from .kappa import agreement as agreement
 from .level import LABELS as LABELS
@@ -6,15 +7,16 @@ from .level import MAX_SAL as MAX_SAL
 from .level import SalResult as SalResult
 from .level import jensen_shannon as jensen_shannon
 from .level import sal as sal
-from .pooling import PREMISES as PREMISES
-from .pooling import measure as measure
-from .pooling import of_kind as of_kind
-from .pooling import pool as pool
 from .ranking import rank as rank
-from .robustness import sensitivity as sensitivity
+from .robustness import Recounting as Recounting
 from .scaling import PAPER_LAW as PAPER_LAW
 from .scaling import ScalingLaw as ScalingLaw
 from .scaling import fit_scaling_law as fit_scaling_law
+from .scoring import Rate as Rate
+from .scoring import ScoredRules as ScoredRules
+from .scoring import ScoreResult as ScoreResult
+from .scoring import score as score
+from .table import LabelledRules as LabelledRules
 from .verdict import MIN_CLASS_SIZE as MIN_CLASS_SIZE
 from .verdict import Verdict as Verdict
 from .verdict import decide as decide

@@ -8,11 +8,15 @@ from jaxtyping import Float, Int, Shaped
 from numpy.typing import ArrayLike
 
 from latent_jax.errors import InputError
+from latent_jax.soundness.clusters import Features, clustered_variance
 
 LABELS = ("strict", "plausible", "noise")
 MAX_SAL = math.log(len(LABELS))
 MAX_BINS = 1000
 Z_95 = 1.96
+# The jackknife leaves some bias in small classes, so the interval grows by this share of it.
+_DOUBT_IN_BIAS = 0.25
+_BATCH = 2**22  # Array elements handled at once
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,16 +25,18 @@ class SalResult:
 
     Attributes:
         class_counts: The number of rules with each label.
-        histograms: For each label, the number of rules in each bin of confidence.
+        histograms: For each label, the number or the weight of rules in each bin of confidence.
         value: The jackknife estimate, clipped to [0, ln 3]: the figure to report, rank and fit.
         plug_in: Eq. 4 on the histograms as they are, which is biased upwards.
-        interval: The 95% interval of `value`. It covers the sampling of rules only.
+        interval: The 95% interval of `value`. It covers the sample of rules and, if their
+            features are given, the choice of features.
         null_p_value: How often shuffled labels give a plug-in value as high as this one.
+            Weighted rules have none, as their labels cannot be exchanged.
         null_mean: The mean plug-in value under shuffled labels.
     """
 
     class_counts: dict[str, int]
-    histograms: dict[str, list[int]]
+    histograms: dict[str, list[float]]
     value: float | None = None
     plug_in: float | None = None
     interval: tuple[float, float] | None = None
@@ -52,6 +58,9 @@ def sal(
     kinds: ArrayLike | None = None,
     permutations: int = 1999,
     seed: int = 0,
+    *,
+    weights: ArrayLike | None = None,
+    features: Features | None = None,
 ) -> SalResult:
     """The Soundness-Aware Level (Eq. 4) of judged rules, with its interval and its null.
 
@@ -63,89 +72,109 @@ def sal(
             a kind, so that a difference between kinds is not taken for soundness.
         permutations: The number of shuffles.
         seed: Seeds the shuffles.
+        weights: How many rules each stands for, if the sample is not uniform.
+        features: Those of each rule. Rules that share one are then not taken as independent.
     """
     if not 2 <= bins <= MAX_BINS:
         raise InputError(f"bins must be between 2 and {MAX_BINS}, not {bins}")
     if permutations < 1:
         raise InputError(f"permutations must be 1 or more, not {permutations}")
-    by_kind = _count(np.asarray(confidences), np.asarray(labels), kinds, bins)
+    labels = np.asarray(labels)
+    kinds = np.zeros(labels.shape, int) if kinds is None else np.asarray(kinds)
+    mass = np.ones(labels.shape, int) if weights is None else np.asarray(weights, float)
+    confidences = np.asarray(confidences)
+    if confidences.ndim != 1 or not confidences.shape == labels.shape == kinds.shape == mass.shape:
+        raise InputError(
+            "confidences, labels, kinds and weights need one entry for each rule, but their "
+            f"shapes are {confidences.shape}, {labels.shape}, {kinds.shape} and {mass.shape}"
+        )
+    if not np.all((mass > 0) & np.isfinite(mass)):
+        raise InputError("weights must be finite and above 0")
+    class_of = _classes(labels)
+    bin_of = _bins(confidences, bins)
+    names, kind_of = np.unique(kinds, return_inverse=True)
+    by_kind = np.zeros((len(names), len(LABELS), bins), mass.dtype)
+    np.add.at(by_kind, (kind_of, class_of, bin_of), mass)
     counts = by_kind.sum(0)
-    class_counts = dict(zip(LABELS, counts.sum(1).tolist(), strict=True))
+    sizes = np.bincount(class_of, minlength=len(LABELS))
+    class_counts = dict(zip(LABELS, sizes.tolist(), strict=True))
     histograms = dict(zip(LABELS, counts.tolist(), strict=True))
     empty = [label for label, count in class_counts.items() if count == 0]
     if empty:
         reason = f"SAL is undefined, because no rule was judged {' or '.join(empty)}."
         return SalResult(class_counts, histograms, reason=reason)
 
-    plug_in = jensen_shannon(counts)
-    value, error = _jackknife(counts)
+    plug_in = float(jensen_shannon(counts))
+    bias, error = _jackknife(counts, class_of, bin_of, mass, features)
+    value = plug_in - bias
+    margin = Z_95 * error + _DOUBT_IN_BIAS * abs(bias)
+    interval = _clip(value - margin), _clip(value + margin)
+    result = SalResult(class_counts, histograms, _clip(value), _clip(plug_in), interval)
+    if weights is not None:
+        return result
     rng = np.random.default_rng(seed)
     shuffled = [_shuffle(table, permutations, rng) for table in by_kind]
-    null = jensen_shannon(np.sum(shuffled, axis=0))
-    as_high = np.count_nonzero(null >= plug_in - 1e-12)  # Ties count, whatever their rounding.
-    return SalResult(
-        class_counts,
-        histograms,
-        value=_clip(value),
-        plug_in=_clip(plug_in),
-        interval=(_clip(value - Z_95 * error), _clip(value + Z_95 * error)),
-        null_p_value=float(as_high + 1) / (permutations + 1),
-        null_mean=_clip(null.mean()),
-    )
+    return with_null(result, jensen_shannon(np.sum(shuffled, axis=0)))
 
 
-def _count(
-    confidences: Float[np.ndarray, " rules"],
-    labels: Shaped[np.ndarray, " rules"],
-    kinds: ArrayLike | None,
-    bins: int,
-) -> Int[np.ndarray, "kinds classes bins"]:
-    kinds = np.zeros(labels.shape, int) if kinds is None else np.asarray(kinds)
-    if confidences.ndim != 1 or not confidences.shape == labels.shape == kinds.shape:
-        raise InputError(
-            "confidences, labels and kinds need one entry for each rule, but their shapes are "
-            f"{confidences.shape}, {labels.shape} and {kinds.shape}"
-        )
+def with_null(result: SalResult, null: Float[np.ndarray, " draws"]) -> SalResult:
+    """The result, set against plug-in values from data in which there is nothing to find."""
+    assert result.plug_in is not None
+    as_high = np.count_nonzero(null >= result.plug_in - 1e-12)  # Ties count, however they round.
+    p_value = float(as_high + 1) / (len(null) + 1)
+    return dataclasses.replace(result, null_p_value=p_value, null_mean=_clip(null.mean()))
+
+
+def _classes(labels: Shaped[np.ndarray, " rules"]) -> Int[np.ndarray, " rules"]:
     unknown = set(labels.tolist()) - set(LABELS)
     if unknown:
         raise InputError(f"labels must be among {LABELS}, not {min(unknown, key=str)!r}")
+    return np.array([LABELS.index(label) for label in labels.tolist()], int)
+
+
+def _bins(confidences: Float[np.ndarray, " rules"], bins: int) -> Int[np.ndarray, " rules"]:
     # An edge such as 0.35 has no exact float, and may have been rounded to just below itself.
     slack = 2 * float(np.finfo(np.float32 if confidences.dtype == np.float32 else float).eps)
     values = confidences.astype(float)
     outside = values[~((values >= 0) & (values <= 1))]
     if outside.size:
         raise InputError(f"confidences must lie in [0, 1], not {outside[0]}")
-    bin_of = np.minimum(((values + slack) * bins).astype(int), bins - 1)
-    class_of = np.array([LABELS.index(label) for label in labels.tolist()], int)
-    names, kind_of = np.unique(kinds, return_inverse=True)
-    counts = np.zeros((len(names), len(LABELS), bins), int)
-    np.add.at(counts, (kind_of, class_of, bin_of), 1)
-    return counts
+    return np.minimum(((values + slack) * bins).astype(int), bins - 1)
 
 
-def _jackknife(counts: Int[np.ndarray, "classes bins"]) -> tuple[float, float]:
-    """The within-class delete-one estimate and its standard error.
+def _jackknife(
+    counts: Float[np.ndarray, "classes bins"],
+    class_of: Int[np.ndarray, " rules"],
+    bin_of: Int[np.ndarray, " rules"],
+    weights: Float[np.ndarray, " rules"],
+    features: Features | None,
+) -> tuple[float, float]:
+    """The within-class delete-one estimates of the plug-in value's bias and standard error.
 
     With θ_yi the JSD without rule i of class y, and θ_y their mean over the class's n_y rules:
-    estimate = θ − Σ_y (n_y − 1)(θ_y − θ), and variance = Σ_y (n_y − 1) mean_i (θ_yi − θ_y)².
+    bias = Σ_y (n_y − 1)(θ_y − θ), and variance = Σ_y (n_y − 1) mean_i (θ_yi − θ_y)².
     """
-    plug_in = float(jensen_shannon(counts))
-    bias = 0.0
-    variance = 0.0
-    for y, histogram in enumerate(counts):
-        size = histogram.sum()
-        if size == 1:  # One rule says nothing about the spread of its class.
-            variance = math.inf
-            continue
-        (occupied,) = histogram.nonzero()  # All the rules of a bin give the same θ_yi.
-        reduced = np.tile(counts, (len(occupied), 1, 1))
-        reduced[np.arange(len(occupied)), y, occupied] -= 1
-        deleted = jensen_shannon(reduced)
-        weights = histogram[occupied] / size
-        mean = weights @ deleted
-        bias += (size - 1) * (mean - plug_in)
-        variance += (size - 1) * (weights @ (deleted - mean) ** 2)
-    return plug_in - bias, math.sqrt(variance)
+    sizes = np.bincount(class_of)
+    # All the rules of one class, bin and weight give the same θ_yi.
+    distinct, weight_of = np.unique(weights, return_inverse=True)
+    shape = *counts.shape, len(distinct)
+    flat = np.ravel_multi_index((class_of, bin_of, weight_of), shape)
+    cells, cell_of = np.unique(flat, return_inverse=True)
+    deleted = []
+    for some in np.array_split(cells, 1 + len(cells) * counts.size // _BATCH):
+        y, column, weight = np.unravel_index(some, shape)
+        reduced = np.tile(counts, (len(some), 1, 1))
+        reduced[np.arange(len(some)), y, column] -= distinct[weight] * (sizes[y] > 1)
+        deleted.append(jensen_shannon(np.maximum(reduced, 0)))
+    without_each = np.concatenate(deleted)[cell_of]
+    means = np.bincount(class_of, without_each) / sizes
+    bias = float((sizes - 1) @ (means - jensen_shannon(counts)))
+    if sizes.min() == 1:  # One rule says nothing about the spread of its class.
+        return bias, math.inf
+    influence = (without_each - means[class_of]) * np.sqrt(1 - 1 / sizes)[class_of]
+    if features is None:
+        return bias, float(np.linalg.norm(influence))
+    return bias, math.sqrt(clustered_variance(influence, features))
 
 
 def _shuffle(

@@ -28,6 +28,14 @@ class ScoreGate(Settings):
     """The score that a model must reach to pass. 1 is the corpus's own text, and 0 is chance."""
 
 
+class Controls(Settings):
+    section = "score"
+
+    controls: bool = False
+    """Also measures an untrained twin of the model, and the model with a second seed of the
+    crosscoder. That takes three times the work and the labels."""
+
+
 class Bins(Settings):
     section = "sal"
 

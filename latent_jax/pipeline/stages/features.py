@@ -67,7 +67,3 @@ def features(
     files.write_table(output.file(".parquet"), table)
     name = without_folders(asker.name) if asker else None
     return {"explainer": name, "layers": dictionary.layers, **counts}
-
-
-def verified(explained: Result) -> oracle.Verified:
-    return oracle.Verified(explained.table("feature", "description", "passed"))

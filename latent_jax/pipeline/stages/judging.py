@@ -1,5 +1,6 @@
 """The judge stage: labels for a sample of rules that grows in rounds."""
 
+import functools
 import logging
 from collections.abc import Iterator
 
@@ -8,13 +9,13 @@ from latent_jax.oracle.settings import FeatureSettings, Sampling
 from latent_jax.pipeline.inputs.judge import FunctionJudge, Judge, labeller
 from latent_jax.pipeline.stage import Need, stage
 from latent_jax.pipeline.stages.counting import counting
-from latent_jax.pipeline.stages.features import features, verified
+from latent_jax.pipeline.stages.levels import levels
+from latent_jax.pipeline.stages.presence import concepts_of, presence
 from latent_jax.pipeline.store.result import Result, Summary
 from latent_jax.report import soundness_findings
 from latent_jax.report.results import Part, without_folders
 from latent_jax.rules.settings import RuleSettings
 from latent_jax.settings import Seed
-from latent_jax.soundness.settings import Bins
 
 _log = logging.getLogger(__name__)
 
@@ -43,15 +44,15 @@ def _prepare(judge: Judge | FunctionJudge, explaining: FeatureSettings) -> None:
 
 @stage(
     "judge",
-    version=1,
+    version=2,
     inputs={
         "counted": counting,
         "counting": RuleSettings,
-        "explained": features,
+        "calibrated": presence,
+        "levels": levels,
         "explaining": FeatureSettings,
         "judge": labeller,
         "sampling": Sampling,
-        "bins": Bins,
         "seed": Seed,
     },
     publishes=(".json", ".parquet"),
@@ -64,21 +65,23 @@ def _prepare(judge: Judge | FunctionJudge, explaining: FeatureSettings) -> None:
 )
 def judging(
     output: Result,
-    counted: Result,
     counting: RuleSettings,
-    explained: Result,
+    calibrated: Result,
+    levels: Result,
     judge: Judge | FunctionJudge,
     sampling: Sampling,
-    bins: Bins,
     seed: Seed,
 ) -> Summary:
     """Check the judge, and have it label a sample of rules."""
-    described = verified(explained)
-    levels = counted.arrays()["levels"][:, described.numbers]
-    registry = rules.Registry(levels, counting.min_support, counting.smoothing)
-    asker = judge.asker
-    table, account = oracle.label_in_rounds(
-        asker, registry, described, sampling, bins.bins, seed.seed
+    arrays = levels.arrays()
+    tables = {name: rules.Levels(arrays[name]) for name in ("levels", "corpus", "own")}
+    sample = rules.stratified_sample(
+        arrays["present"], tables["corpus"], counting.min_support, sampling.max_rules, seed.seed
     )
+    describe = functools.partial(
+        rules.describe_sample, concepts_of(calibrated), *tables.values(), counting.smoothing
+    )
+    asker = judge.asker
+    table, account = oracle.label_in_rounds(asker, sample, describe, sampling, counting.min_support)
     files.write_table(output.file(".parquet"), table)
     return {"name": without_folders(asker.name), **account}

@@ -1,4 +1,4 @@
-"""The sal stage: from labelled rules to SAL, how far settings move it, and its verdict."""
+"""The sal stage: the score and SAL beside their controls and baselines, and the verdict."""
 
 from __future__ import annotations
 
@@ -6,16 +6,14 @@ import dataclasses
 
 from latent_jax import files, soundness
 from latent_jax.pipeline.inputs.context import CONTEXT, Context, exist
-from latent_jax.pipeline.stage import Identified, Source, stage
-from latent_jax.pipeline.stages.features import features, verified
+from latent_jax.pipeline.stage import Identified, Input, Source, Variant, choice, stage
 from latent_jax.pipeline.stages.judging import judging
-from latent_jax.pipeline.stages.levels import THRESHOLD_FACTORS, levels
+from latent_jax.pipeline.stages.measuring import measuring
+from latent_jax.pipeline.stages.training import RECIPE, Recipe
 from latent_jax.pipeline.store.result import Result, Summary
-from latent_jax.report import soundness_figures, soundness_findings
+from latent_jax.report import soundness_figures, verdict_findings
 from latent_jax.report.results import Part
-from latent_jax.rules.settings import LevelSettings, RuleSettings
-from latent_jax.settings import Seed
-from latent_jax.soundness.settings import Bins, GateSettings
+from latent_jax.soundness.settings import Controls, GateSettings, ScoreGate
 
 
 class Gate(Identified):
@@ -32,64 +30,61 @@ class Gate(Identified):
         self.identity = {"law": files.digest(fields), "sal.threshold": self.threshold}
 
 
+@choice(settings=Controls, recipe=RECIPE)
+def _other_runs(settings: Controls, recipe: Recipe) -> dict[str, Input]:
+    """An untrained model writes no usable traces, so its crosscoder learns from the given ones."""
+    if not settings.controls:
+        return {}
+    changes: dict[str, Summary] = {
+        "untrained": {"model.random_weights": True, "traces.generate": False},
+        "second_seed": {"crosscoder.seed": recipe.settings.seed + 1},
+    }
+    return {name: Variant(name, measuring, own) for name, own in changes.items()}
+
+
 @stage(
     "sal",
-    version=1,
+    version=2,
     inputs={
         "judged": judging,
-        "explained": features,
-        "levels": levels,
-        "presence": LevelSettings,
-        "counting": RuleSettings,
-        "bins": Bins,
+        "measured": measuring,
+        "others": _other_runs,
         "gate": Source(Gate, {"settings": GateSettings, "context": CONTEXT}),
-        "seed": Seed,
+        "bar": ScoreGate,
     },
     part=Part.SOUNDNESS,
-    findings=soundness_findings.sal,
-    figures=lambda: [soundness_figures.CONFIDENCES],
+    findings=verdict_findings.findings,
+    figures=lambda: [soundness_figures.EXCESS, soundness_figures.CONFIDENCES],
 )
-def scoring(
-    judged: Result,
-    explained: Result,
-    levels: Result,
-    presence: LevelSettings,
-    counting: RuleSettings,
-    bins: Bins,
-    gate: Gate,
-    seed: Seed,
-) -> Summary:
-    """Find the Soundness-Aware Level, and give a verdict on it."""
-    table = judged.table()
-    check = judged.summary()["check"]
-    rows = soundness.pool(table)
-    pooled = soundness.measure(rows, bins.bins, seed=seed.seed)
-    by_premises = {}
-    for premises in soundness.PREMISES:
-        own = soundness.measure(soundness.of_kind(table, premises), bins.bins, seed=seed.seed)
-        by_premises[premises] = _fields(own)
-    prediction = None
-    if soundness.is_measured(pooled, check["competent"]):
-        prediction = soundness.accuracies.prediction(gate.law, pooled.value)
-    arrays = levels.arrays()
-    thresholds = [factor * presence.threshold for factor in THRESHOLD_FACTORS]
-    others = zip(thresholds, arrays["others"], strict=True)
-    sensitivity = soundness.sensitivity(
-        rows, verified(explained).numbers, arrays["levels"], others, counting, bins.bins, seed.seed
-    )
+def scoring(measured: Result, others: dict[str, Result], gate: Gate, bar: ScoreGate) -> Summary:
+    """Find the score and the paper's SAL, beside their controls, and give a verdict."""
+    found = measured.summary()
+    controls = {"shuffled": found["shuffled"], "untrained": None, "second_seed": None}
+    controls |= {name: _control(other.summary()) for name, other in others.items()}
+    interval = found["score_interval"]
+    doubts = [*found["doubts"], *soundness.doubts.about_controls(interval, controls)]
+    competent = found["judge_check"]["competent"]
+    by_paper = soundness.gate(soundness.SalResult(**found["paper"]), competent, gate.threshold)
+    kept = "score", "score_interval", "score_details", "sensitivity", "judge_check"
     return {
-        **_fields(pooled),
-        **dataclasses.asdict(soundness.gate(pooled, check["competent"], gate.threshold)),
+        **dataclasses.asdict(soundness.decide(interval, doubts, bar.threshold)),
+        **{key: found[key] for key in kept},
+        "score_threshold": bar.threshold,
+        "doubts": doubts,
+        "controls": controls,
+        **_named_sal(found["paper"]),
+        "by_premises": {n: _named_sal(own) for n, own in found["by_premises"].items()},
+        "paper_verdict": by_paper.verdict,
         "threshold": gate.threshold,
-        "accuracy_at_threshold": 1 - float(gate.law.predict(gate.threshold)),
         "law": dataclasses.asdict(gate.law),
-        "prediction": prediction,
-        "by_premises": by_premises,
-        "sensitivity": list(sensitivity),
-        "judge_check": check,
+        "prediction": None,
     }
 
 
-def _fields(result: soundness.SalResult) -> Summary:
-    values = dataclasses.asdict(result)
-    return {"sal": values.pop("value"), **values}
+def _control(found: Summary) -> Summary:
+    own = {key: found[key] for key in ("score", "score_interval", "doubts")}
+    return own | {"sal": found["paper"]["value"], "interval": found["paper"]["interval"]}
+
+
+def _named_sal(result: Summary) -> Summary:
+    return {"sal" if key == "value" else key: item for key, item in result.items()}

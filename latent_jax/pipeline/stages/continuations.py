@@ -1,0 +1,86 @@
+"""The continuations stage: the model's own text, on which the score is counted."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from latent_jax import files, models
+from latent_jax.models.settings import OwnTextSettings
+from latent_jax.pipeline.inputs.corpora import TEXT, Text, Tokenized
+from latent_jax.pipeline.inputs.model import MODEL, Model
+from latent_jax.pipeline.stage import Need, Place, Source, stage
+from latent_jax.pipeline.store.result import Result, Summary
+from latent_jax.settings import Seed
+
+if TYPE_CHECKING:
+    from latent_jax.text.packing import Tokens
+
+_BATCHES_IN_A_PART = 4
+
+
+def _needs(model: Model, text: Text, settings: OwnTextSettings) -> Iterator[Need]:
+    rows = min(settings.batch_size, text.about["documents"])
+    cache = models.cache_bytes(model.preview.architecture, rows, text.about["max_length"])
+    yield model.weights_need()
+    yield Need(Place.DEVICE, "keys and values of the model's own text, at most", cache)
+
+
+@stage(
+    "continuations",
+    version=1,
+    inputs={"model": MODEL, "text": TEXT, "settings": OwnTextSettings, "seed": Seed},
+    publishes=(),
+    command=False,
+    needs=_needs,
+)
+def continuations(
+    output: Result, model: Model, text: Tokenized, settings: OwnTextSettings, seed: Seed
+) -> Summary:
+    """Have the model continue each problem. Each finished part is kept."""
+    prompts = [split.prompt for split in text.splits]
+    lengths = [min(len(split.continuation), settings.max_new_tokens) for split in text.splits]
+    window = max(lengths)
+    seeds = np.random.SeedSequence(seed.seed).generate_state(len(prompts)).tolist()
+    written: list[list[int]] = []
+    while len(written) < len(prompts):
+        file = output.scratch / f"{len(written)}.json"
+        if not file.exists():
+            part = slice(len(written), len(written) + _BATCHES_IN_A_PART * settings.batch_size)
+            found = model.loaded.generate(
+                prompts[part],
+                window,
+                temperature=settings.temperature,
+                seed=seeds[part],
+                batch_size=settings.batch_size,
+            )
+            files.write_json(file, {"tokens": found})
+        written += files.read_json(file)["tokens"]
+    longest = text.about["max_length"]
+    documents = [[*prompt, *own][:longest] for prompt, own in zip(prompts, written, strict=True)]
+    files.write_arrays(
+        output.file(".npz"),
+        tokens=np.concatenate(documents, dtype=np.int32),
+        lengths=np.array(list(map(len, documents))),
+        prompts=np.array(list(map(len, prompts))),
+    )
+    return {"window": window, "written": sum(map(len, written))}
+
+
+class OwnText(Text):
+    """Each problem with the model's continuation. Keys know it by how it is written."""
+
+    def __init__(self, written: Result, given: Text) -> None:
+        super().__init__(given.about)  # It is about as large.
+        self.written = written
+
+    @functools.cached_property
+    def documents(self) -> list[Tokens]:
+        arrays = self.written.arrays()
+        return np.split(arrays["tokens"], np.cumsum(arrays["lengths"][:-1]))
+
+
+OWN_TEXT = Source(OwnText, {"written": continuations, "given": TEXT})

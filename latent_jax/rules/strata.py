@@ -1,0 +1,122 @@
+"""A sample of rules that holds many strict ones, though they are rare, and weights to undo that.
+
+A strict rule holds in correct text. So a cheap screen, which asks no judge and reads nothing that
+the model wrote, ranks rules by how much more often than by chance the corpus bears them out.
+"""
+
+import dataclasses
+import itertools
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from latent_jax.rules.candidates import ALWAYS, supported_premises
+from latent_jax.rules.order import Levels, excess
+from latent_jax.rules.permutation import shuffled
+from latent_jax.rules.selection import joint_count
+from latent_jax.rules.settings import PREMISES
+
+STRATUM_EDGES = (1 / 1024, 1 / 256, 1 / 64, 1 / 16, 1 / 4)
+"""The shares of a pool, from its top, at which one stratum ends and the next begins."""
+_POOL_RULES = 2**22
+_POOL_PREMISES = 2**12
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """Rules in the order in which they are labelled. Any first n are a stratified sample.
+
+    Attributes:
+        premises: A rule with one premise names it twice.
+        screen: What ranked the rule. At 0 or less, the corpus gives it no support.
+        strata: Each rule's stratum. Those of one premise come first, each kind from its top down.
+        sizes: How many rules each stratum stands for.
+    """
+
+    premises: Int[np.ndarray, "n 2"]
+    conclusions: Int[np.ndarray, " n"]
+    screen: Float[np.ndarray, " n"]
+    strata: Int[np.ndarray, " n"]
+    sizes: Float[np.ndarray, " strata"]
+
+    def __len__(self) -> int:
+        return len(self.conclusions)
+
+    def first(self, n: int) -> "Sample":
+        return Sample(
+            self.premises[:n], self.conclusions[:n], self.screen[:n], self.strata[:n], self.sizes
+        )
+
+    def weights(self, labelled: Bool[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:
+        """How many rules each stands for. The labelled ones of a stratum share its size."""
+        drawn = np.bincount(self.strata, labelled, len(self.sizes))
+        return labelled * (self.sizes / np.maximum(drawn, 1))[self.strata]
+
+
+def stratified_sample(
+    present: Bool[np.ndarray, "documents features"],
+    corpus: Levels,
+    min_support: int,
+    most: int,
+    seed: int,
+    edges: tuple[float, ...] = STRATUM_EDGES,
+) -> Sample:
+    """Up to `most` of the rules whose premises are present in `min_support` documents.
+
+    The strata take turns, until one runs out. A larger `most` extends the sample.
+
+    Args:
+        corpus: The levels by position of the same documents.
+        edges: With none, the sample is uniform within each kind of rule.
+    """
+    candidates = supported_premises(present, min_support)
+    features = present.shape[1]
+    sets = min(_POOL_PREMISES, max(1, _POOL_RULES // max(features, 1)))
+    parts = []
+    sizes = []
+    for kind in PREMISES:
+        pairs = candidates.pairs(kind)
+        drawn = itertools.chain.from_iterable(shuffled(len(pairs), seed, sets))
+        chosen = pairs.start + np.fromiter(itertools.islice(drawn, sets), int)
+        premises = candidates.premises(chosen)
+        premises = np.where(premises == ALWAYS, premises[:, 1:], premises)
+        screen = _screen(present, corpus, premises).ravel()
+        rng = np.random.default_rng([seed, kind])
+        pool = rng.permutation(np.flatnonzero(~np.isnan(screen)))
+        ranked = pool[np.argsort(-screen[pool], kind="stable")]
+        for stratum in np.split(ranked, [round(edge * len(pool)) for edge in edges]):
+            rules = rng.permutation(stratum)[:most]
+            row, conclusions = np.divmod(rules, max(features, 1))
+            number = np.full(len(rules), len(sizes))
+            parts.append((premises[row], conclusions, screen[rules], number, np.arange(len(rules))))
+            sizes.append(len(stratum) * len(pairs) / max(len(chosen), 1))
+    premises, conclusions, screen, strata, turns = map(np.concatenate, zip(*parts, strict=True))
+    order = np.lexsort((strata, turns))[:most]
+    return Sample(
+        premises[order], conclusions[order], screen[order], strata[order], np.array(sizes)
+    )
+
+
+def _screen(
+    present: Bool[np.ndarray, "documents features"],
+    corpus: Levels,
+    premises: Int[np.ndarray, "sets 2"],
+) -> Float[np.ndarray, "sets features"]:
+    """The greater of two excesses: that the conclusion follows, and that it is there at all.
+
+    It is NaN where the conclusion is one of the premises.
+    """
+    base_rates = present.mean(axis=0)
+    levels = np.ascontiguousarray(corpus.by_feature.T)
+    by_feature = np.ascontiguousarray(present.T)
+    screen = np.empty((len(premises), present.shape[1]), np.float32)
+    for row, own in zip(screen, premises, strict=True):
+        documents = np.flatnonzero(by_feature[own].all(axis=0))
+        support = np.array(len(documents))
+        found = levels[documents]
+        lowest = found[:, own].min(axis=1)
+        following = excess(joint_count(lowest, found.T), corpus.chance_of_all(lowest), support, 1)
+        beside = excess(present[documents].sum(axis=0), support * base_rates, support, 1)
+        row[:] = np.maximum(following, beside)
+        row[own] = np.nan
+    return screen

@@ -1,0 +1,79 @@
+"""What keeps a measurement from a verdict, whatever the threshold. Each doubt is a sentence."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from latent_jax.soundness.verdict import MIN_CLASS_SIZE
+
+Summary = Mapping[str, Any]
+
+MAX_NORMALISED_MSE = 0.5
+MAX_ACTIVE_SHARE = 0.25
+MAX_MISSING_SHARE = 0.1
+MAX_CONTROL_SCORE = 0.1
+"""How far above chance a control may be shown to score."""
+
+
+def about_crosscoder(training: Summary) -> Iterator[str]:
+    held_out = training["held_out"]
+    if held_out["normalised_mse"] > MAX_NORMALISED_MSE:
+        yield (
+            f"The crosscoder misses much of the residual stream: its normalised MSE is "
+            f"{held_out['normalised_mse']:.2f}, and a verdict needs {MAX_NORMALISED_MSE} or less. "
+            "Raise crosscoder.steps, or lower crosscoder.sparsity."
+        )
+    active = held_out["active_per_layer"] / training["settings"]["features"]
+    if active > MAX_ACTIVE_SHARE:
+        yield (
+            f"The crosscoder's code is not sparse: {active:.0%} of its features are active at each "
+            "layer of a token, so few stand for one thing. Raise crosscoder.sparsity, or set "
+            "crosscoder.target_active."
+        )
+
+
+def about_labels(judged: Summary, scored: Summary, concepts: int) -> Iterator[str]:
+    """`scored` has the fields of a `ScoreResult`."""
+    if judged["stopped"] == "registry" and not judged["sampled"]:
+        yield (
+            f"There was no rule to judge: {concepts:,} descriptions hold where their features "
+            "fire, and none in rules.min_support documents or more. That takes a better "
+            "crosscoder or more documents, not another judge."
+        )
+        return
+    if not judged["check"]["competent"]:
+        yield "The judge failed its check on rules with known answers."
+    if judged["missing"] > MAX_MISSING_SHARE * judged["sampled"]:
+        yield (
+            f"{judged['missing'] / judged['sampled']:.0%} of the sampled rules got no label, and "
+            f"they may not be like the rest. A verdict allows {MAX_MISSING_SHARE:.0%}."
+        )
+    if scored["reason"]:
+        yield scored["reason"]
+        return
+    for label in "strict", "noise":
+        if scored["class_counts"][label] < MIN_CLASS_SIZE:
+            count = scored["class_counts"][label]
+            yield f"The score needs {MIN_CLASS_SIZE} {label} rules, and has {count}."
+
+
+def about_controls(interval: list[float] | None, controls: Summary) -> Iterator[str]:
+    """A control that has no score of its own raises no doubt."""
+    if interval is None:
+        return
+    highest = controls["shuffled"]["highest_score"]
+    if interval[0] > MAX_CONTROL_SCORE and highest >= interval[0]:
+        yield f"Shuffled documents score as high, up to {highest:.2f}."
+    twin = controls["untrained"]
+    if twin and twin["score_interval"] and twin["score_interval"][0] > MAX_CONTROL_SCORE:
+        yield (
+            f"The untrained twin scores {twin['score']:.2f}, so here the score measures something "
+            "other than what the model has learned."
+        )
+    other = controls["second_seed"]
+    if other and other["score_interval"]:
+        low, high = other["score_interval"]
+        if low > interval[1] or high < interval[0]:
+            yield (
+                f"With a second seed of the crosscoder the score is {other['score']:.2f}, and the "
+                "two intervals do not overlap."
+            )

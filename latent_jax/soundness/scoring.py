@@ -1,0 +1,151 @@
+"""The score: how far a model's own text follows strict rules, as a share of how far the corpus does.
+
+A rule's excess is its confidence, less what shuffled documents would give. In either text, the gap
+is the mean excess of strict rules less that of noise. The score is the ratio of the two gaps.
+"""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Shaped
+from scipy import special
+
+from latent_jax.soundness.clusters import Features, clustered_variance
+from latent_jax.soundness.level import LABELS, Z_95
+
+MIN_INDEPENDENT_RULES = 4
+
+
+class ScoredRules(NamedTuple):
+    """Labelled rules.
+
+    Attributes:
+        weights: How many rules each stands for.
+        own: Each one's excess in the model's own text.
+        corpus: Its excess in the corpus's continuations of the same prompts.
+    """
+
+    features: Features
+    labels: Shaped[np.ndarray, " rules"]
+    weights: Float[np.ndarray, " rules"]
+    own: Float[np.ndarray, " rules"]
+    corpus: Float[np.ndarray, " rules"]
+
+
+class Rate(NamedTuple):
+    """A share, and the upper end of its 95% interval."""
+
+    value: float = 0.0
+    most: float = 0.0
+
+
+@dataclasses.dataclass(frozen=True)
+class ScoreResult:
+    """The score in plain Python values. If it is undefined, `reason` says why.
+
+    Attributes:
+        class_counts: The number of rules with each label.
+        excess: For `own` text and the `corpus`, the mean excess of each class.
+        value: 1 is as sound as the corpus, 0 is chance, and under 0 the model avoids strict rules.
+        interval: Its 95% interval. It covers the sample of rules, the choice of features, and
+            the judge's false strict labels.
+        sampling_width: The width of the part of that interval that more labels would shrink.
+        independent_rules: How many unrelated, equally weighted rules the corpus's gap is worth.
+    """
+
+    class_counts: dict[str, int]
+    excess: dict[str, dict[str, float | None]]
+    value: float | None = None
+    interval: tuple[float, float] | None = None
+    sampling_width: float | None = None
+    independent_rules: float | None = None
+    reason: str | None = None
+
+
+def score(rules: ScoredRules, false_strict: Rate | None = None) -> ScoreResult:
+    """The score and its interval.
+
+    A rule that the corpus never spells out adds nothing to either gap, so the score is blind to
+    it. For the same reason, noise that was wrongly labelled strict does not dilute it.
+
+    Args:
+        false_strict: The share of other rules that the judge labels strict. By default, none.
+    """
+    false_strict = false_strict or Rate()
+    class_counts = {label: int(np.count_nonzero(rules.labels == label)) for label in LABELS}
+    excess = {
+        text: {label: _mean(values, rules.weights * (rules.labels == label)) for label in LABELS}
+        for text, values in {"own": rules.own, "corpus": rules.corpus}.items()
+    }
+    if empty := [label for label in ("strict", "noise") if not class_counts[label]]:
+        reason = f"The score is undefined, because no rule was judged {' or '.join(empty)}."
+        return ScoreResult(class_counts, excess, reason=reason)
+
+    rates = false_strict.value, 0.0, false_strict.most
+    own = [_gap_terms(rules, rules.own, rate) for rate in rates]
+    corpus = [_gap_terms(rules, rules.corpus, rate) for rate in rates]
+    gap = corpus[0].sum()
+    independent = gap**2 / clustered_variance(corpus[0], rules.features) if gap > 0 else 0.0
+    if independent < MIN_INDEPENDENT_RULES:
+        reason = (
+            "The score is undefined, because the corpus's own solutions bear out too few of the "
+            "rules that were judged strict."
+        )
+        return ScoreResult(class_counts, excess, independent_rules=independent, reason=reason)
+    if any(terms.sum() <= 0 for terms in corpus):
+        reason = (
+            f"The score is undefined, because the judge may call {false_strict.most:.1%} of other "
+            "rules strict, which could account for the corpus's whole gap."
+        )
+        return ScoreResult(class_counts, excess, independent_rules=independent, reason=reason)
+
+    values = [above.sum() / below.sum() for above, below in zip(own, corpus, strict=True)]
+    influence = (own[0] - values[0] * corpus[0]) / gap
+    # Residuals about a fitted value are too small by the share that one independent rule has.
+    variance = clustered_variance(influence, rules.features) * independent / (independent - 1)
+    margin = special.stdtrit(independent - 1, 0.975) * math.sqrt(variance)
+    return ScoreResult(
+        class_counts,
+        excess,
+        value=float(values[0]),
+        interval=(float(min(values) - margin), float(max(values) + margin)),
+        sampling_width=2 * Z_95 * float(np.linalg.norm(influence)),
+        independent_rules=float(independent),
+    )
+
+
+def _gap_terms(
+    rules: ScoredRules, excess: Float[np.ndarray, " rules"], false_strict: float
+) -> Float[np.ndarray, " rules"]:
+    """What each rule adds to the strict rules' total excess over noise.
+
+    The terms of noise add up to 0. They carry the uncertainty of its mean.
+    """
+    strict = rules.labels == "strict"
+    noise = rules.weights * (rules.labels == "noise")
+    # For each rule that is rightly labelled otherwise, this many are wrongly labelled strict.
+    wrongly_strict = false_strict / (1 - false_strict)
+    weights = rules.weights * np.where(strict, 1, -wrongly_strict)
+    above_noise = excess - np.average(excess, weights=noise)
+    return (weights - noise * weights.sum() / noise.sum()) * above_noise
+
+
+def _mean(
+    values: Float[np.ndarray, " rules"], weights: Float[np.ndarray, " rules"]
+) -> float | None:
+    return float(np.average(values, weights=weights)) if weights.any() else None
+
+
+def share(hits: Bool[np.ndarray, " rules"], weights: Float[np.ndarray, " rules"]) -> Rate:
+    """A weighted share, with Jeffreys's interval for the sample's effective size.
+
+    Both are capped at one half, which is also what no rules give as the upper end.
+    """
+    if not weights.any():
+        return Rate(0.0, 0.5)
+    value = float(np.average(hits, weights=weights))
+    size = weights.sum() ** 2 / np.square(weights).sum()
+    most = special.betaincinv(size * value + 0.5, size * (1 - value) + 0.5, 0.975)
+    return Rate(min(value, 0.5), min(float(most), 0.5))

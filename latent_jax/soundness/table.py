@@ -1,0 +1,79 @@
+"""The score and SAL of a table of labelled rules, as `judge.parquet` holds them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from latent_jax.soundness.level import SalResult, sal
+from latent_jax.soundness.scoring import Rate, ScoredRules, ScoreResult, score, share
+
+Row = dict[str, Any]
+Mask = Bool[np.ndarray, " rules"]
+
+
+class LabelledRules:
+    """The rows that have a label, by column.
+
+    Attributes:
+        features: Each rule's premises and conclusion. One premise is named twice.
+        kinds: Its number of premises.
+    """
+
+    def __init__(self, table: Sequence[Row]) -> None:
+        self._rows = [row for row in table if row["label"]]
+        self.labels = self.column("label").astype(str)
+        self.kinds = np.array([len(row["premises"]) for row in self._rows], int)
+        named = [[row["premises"][0], row["premises"][-1], row["conclusion"]] for row in self._rows]
+        self.features: Int[np.ndarray, "rules 3"] = np.array(named, int).reshape(-1, 3)
+
+    def column(self, name: str) -> np.ndarray:
+        return np.array([row[name] for row in self._rows])
+
+    def score(
+        self,
+        min_support: int,
+        false_strict: Rate,
+        own: Float[np.ndarray, " rules"] | None = None,
+    ) -> ScoreResult:
+        """Over the rules whose premises the corpus supports, so the model chooses none of them.
+
+        Args:
+            own: Other excesses than those of the model's own text.
+        """
+        kept = self.column("corpus_support") >= min_support
+        own = self.column("own_excess") if own is None else own
+        corpus = self.column("corpus_excess")
+        rules = ScoredRules(
+            self.features[kept], self.labels[kept], self._weights(kept), own[kept], corpus[kept]
+        )
+        return score(rules, false_strict)
+
+    def sal(self, confidences: Float[np.ndarray, " rules"], kept: Mask, bins: int) -> SalResult:
+        return sal(
+            confidences[kept],
+            self.labels[kept],
+            bins,
+            weights=self._weights(kept),
+            features=self.features[kept],
+        )
+
+    def false_strict(self) -> Rate:
+        """Measured on decoys: rules whose conclusion the corpus has no more often than by chance.
+
+        A few of those may be truly strict, so this errs on the high side.
+        """
+        decoys = self.column("screen") <= 0
+        return share(self.labels[decoys] == "strict", self._weights(decoys))
+
+    def overturned(self) -> Rate:
+        """The share of other rules that were called strict at first, and then not confirmed."""
+        others = self.labels != "strict"
+        return share(self.column("first_label")[others] == "strict", self._weights(others))
+
+    def _weights(self, kept: Mask) -> Float[np.ndarray, " kept"]:
+        """Both kinds weigh the same. By their numbers, rules of one premise would not count."""
+        weights = self.column("weight")[kept]
+        kinds = self.kinds[kept]
+        return weights / np.bincount(kinds, weights)[kinds]
