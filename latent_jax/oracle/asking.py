@@ -1,12 +1,14 @@
-"""The oracle: the paper's tasks, written once over any back end."""
+"""The oracle: its tasks, written once over any back end."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol
 
+from latent_jax.errors import InputError
 from latent_jax.oracle import tasks
 from latent_jax.oracle.ledger import BYTES_PER_TOKEN, Budget, Ledger, prompt_bytes
 from latent_jax.oracle.records import (
+    MATCH_SPANS,
     MIN_SPANS,
     NO_PATTERN,
     NO_REPLY,
@@ -17,6 +19,7 @@ from latent_jax.oracle.records import (
     Span,
 )
 from latent_jax.oracle.tasks import Answer, Question
+from latent_jax.soundness import LABELS
 
 _USUAL_REPLY_TOKENS = 40
 
@@ -69,39 +72,67 @@ class Oracle:
         self.budget_spent = False
         explanations = [NO_PATTERN] * len(features)
         asked = [i for i, spans in enumerate(features) if len(spans) >= MIN_SPANS]
-        prompts = [tasks.explanation_prompt(features[i]) for i in asked]
+        questions = [Question(tasks.EXPLAIN, tasks.explanation_prompt(features[i])) for i in asked]
         described = {}
-        for i, answer in zip(asked, self._ask(tasks.EXPLAIN, prompts), strict=True):
+        for i, answer in zip(asked, self._ask(questions), strict=True):
             if answer is None:
                 explanations[i] = Explanation("", None)
             elif answer.value != tasks.UNCLEAR:
                 described[i] = answer.value
-        prompts = [tasks.verification_prompt(text, features[i]) for i, text in described.items()]
-        for i, answer in zip(described, self._ask(tasks.VERIFY, prompts), strict=True):
+        questions = [
+            Question(tasks.VERIFY, tasks.verification_prompt(text, features[i]))
+            for i, text in described.items()
+        ]
+        for i, answer in zip(described, self._ask(questions), strict=True):
             explanations[i] = Explanation(described[i], answer.value if answer else None)
         return explanations
 
+    def match(self, items: Sequence[tuple[str, Sequence[Span]]]) -> list[list[bool] | None]:
+        """For each description, which of up to 32 spans end in what it says.
+
+        An item takes one request, and gets None if no usable answer came.
+        """
+        if any(len(spans) > MATCH_SPANS for _, spans in items):
+            raise InputError(f"a description is checked on at most {MATCH_SPANS} spans at once")
+        self.budget_spent = False
+        questions = {
+            i: Question(tasks.MATCH, tasks.match_prompt(description, spans), len(spans))
+            for i, (description, spans) in enumerate(items)
+            if spans
+        }
+        matches: list[list[bool] | None] = [[] for _ in items]
+        for i, answer in zip(questions, self._ask(list(questions.values())), strict=True):
+            matches[i] = tasks.read_numbers(answer.value, questions[i].numbered) if answer else None
+        return matches
+
     def label(self, rules: Iterable[RuleText]) -> list[Judgement]:
         """One judgement for each rule. The budget goes to the rules in their order."""
+        questions = [Question(tasks.JUDGE, tasks.rule_prompt(rule)) for rule in rules]
+        return self._judge(questions, {label: label for label in LABELS})
+
+    def confirm(self, rules: Iterable[RuleText]) -> list[Judgement]:
+        """Asks for a counterexample to each rule: `plausible` if there is one, else `strict`."""
+        questions = [Question(tasks.CONFIRM, tasks.confirmation_prompt(rule)) for rule in rules]
+        return self._judge(questions, {tasks.HOLDS: "strict", tasks.FAILS: "plausible"})
+
+    def _judge(self, questions: Sequence[Question], labels: Mapping[str, str]) -> list[Judgement]:
         self.budget_spent = False
-        prompts = list(map(tasks.rule_prompt, rules))
-        ledger = self.ledger
         judgements = []
-        for prompt, answer in zip(prompts, self._ask(tasks.JUDGE, prompts), strict=True):
+        for question, answer in zip(questions, self._ask(questions), strict=True):
             if answer:
-                judgements.append(Judgement(*answer))
+                judgements.append(Judgement(labels[answer.value], answer.rationale))
             else:
-                sent = ledger.key(Question(tasks.JUDGE, prompt)) in ledger.latest
+                sent = self.ledger.key(question) in self.ledger.latest
                 judgements.append(NO_REPLY if sent else NOT_ASKED)
         return judgements
 
-    def _ask(self, task: tasks.Task, prompts: Sequence[str]) -> list[Answer | None]:
+    def _ask(self, questions: Sequence[Question]) -> list[Answer | None]:
+        """The questions are all of one task."""
         ledger = self.ledger
-        questions = [Question(task, prompt) for prompt in prompts]
         pending = list(filter(ledger.is_open, dict.fromkeys(questions)))
         if new := [question for question in pending if not ledger.is_awaited(question)]:
             self._announce(
-                f"Requests to {self.name} for {task.name}: {len(new):,}, of about "
+                f"Requests to {self.name} for {new[0].task.name}: {len(new):,}, of about "
                 f"{sum(map(estimate_tokens, new)):,} tokens. {self.spending()}"
             )
         while pending:

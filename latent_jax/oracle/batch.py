@@ -69,7 +69,7 @@ class BatchBackend:
             elif ledger.answer(questions[key]) is None:
                 question = questions[key]
                 reply = _reply(question, row)
-                if question.task.parse(reply.text or ""):
+                if question.parse(reply.text or ""):
                     ledger.settle(question, reply)
                 elif ledger.is_awaited(question) and row["custom_id"] == _id(question, ledger):
                     ledger.settle(question, reply)  # Once: the next attempt has another id.

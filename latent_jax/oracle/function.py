@@ -21,6 +21,10 @@ class FunctionOracle:
     def label(self, rules: Iterable[RuleText]) -> list[Judgement]:
         return [Judgement(self._label(rule)) for rule in rules]
 
+    def confirm(self, rules: Iterable[RuleText]) -> list[Judgement]:
+        """An exact label needs no second question, so it is repeated."""
+        return self.label(rules)
+
     def _label(self, rule: RuleText) -> str:
         if rule not in self._labels:
             label = self.function(rule)

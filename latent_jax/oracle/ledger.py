@@ -106,7 +106,7 @@ class Ledger:
         return next((key for key in keys if key in self._answers), keys[0])
 
     def answer(self, question: Question) -> Answer | None:
-        return question.task.parse(self._answers.get(self.key(question), ""))
+        return question.parse(self._answers.get(self.key(question), ""))
 
     def is_open(self, question: Question) -> bool:
         """Whether the question has no answer, and has attempts left."""
@@ -133,7 +133,7 @@ class Ledger:
         """Stores a usable reply, counts an unusable one, and books what the request cost."""
         outcome: dict[str, Any] = {}
         if reply.text is not None:
-            outcome["answer"] = reply.text if question.task.parse(reply.text) else None
+            outcome["answer"] = reply.text if question.parse(reply.text) else None
         with self._lock:
             request = self.latest.get(self.key(question))
             correction = 0

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 SCORED_PER_BATCH = 256  # Answers are stored after each batch.
 WRITTEN_PER_BATCH = 32
 LINE_TOKENS = 64
+LIST_TOKENS = 144  # 32 numbers, where each digit, comma and space is a token
 
 
 class LocalBackend:
@@ -45,7 +46,7 @@ class LocalBackend:
 
     def ask(self, questions: Sequence[Question], ledger: Ledger) -> None:
         task = questions[0].task
-        limit = min(LINE_TOKENS, ledger.max_tokens)
+        limit = min(LIST_TOKENS if questions[0].numbered else LINE_TOKENS, ledger.max_tokens)
         size = SCORED_PER_BATCH if task.choices else WRITTEN_PER_BATCH
         booked = itertools.takewhile(lambda question: ledger.charge(question, limit), questions)
         with progress_bar(task.name.title(), len(questions), "request") as bar:

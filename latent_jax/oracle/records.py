@@ -8,6 +8,7 @@ Span = Sequence[str]
 
 PROPOSAL_SPANS = 15
 VERIFICATION_SPANS = 30
+MATCH_SPANS = 32
 MIN_SPANS = 10
 PASSING_GRADES = {"yes": 0.85, "probably": 0.65, "maybe": 0.40}
 """Each grade that keeps a feature, and the share of matching spans that it must exceed."""

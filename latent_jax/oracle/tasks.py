@@ -1,4 +1,4 @@
-"""The paper's tasks: what a model is asked, and how its answer is read.
+"""The oracle's tasks: what a model is asked, and how its answer is read.
 
 Fixed instructions are the system message. The user message holds only quoted text.
 """
@@ -20,6 +20,9 @@ from latent_jax.oracle.records import (
 from latent_jax.soundness import LABELS
 
 UNCLEAR = "unclear"
+NONE = "none"
+HOLDS = "holds"
+FAILS = "fails"
 MAX_DESCRIPTION = 300  # Characters. A description is repeated in many later prompts.
 
 # Servers read control tokens even inside a message, and some readers split at Unicode line ends.
@@ -86,16 +89,50 @@ class Task:
 
 
 class Question(NamedTuple):
-    """A task, and the user message that poses it."""
+    """A task, and the user message that poses it.
+
+    Attributes:
+        numbered: How many numbered spans it shows. If any, the answer is some of their numbers.
+    """
 
     task: Task
     text: str
+    numbered: int = 0
+
+    def parse(self, reply: str) -> Answer | None:
+        """None if the reply is of no use."""
+        answer = self.task.parse(reply)
+        if answer and self.numbered and read_numbers(answer.value, self.numbered) is None:
+            return None
+        return answer
 
     def messages(self) -> list[dict[str, str]]:
         return [
             {"role": "system", "content": self.task.system()},
             {"role": "user", "content": self.text},
         ]
+
+
+def read_numbers(text: str, count: int) -> list[bool] | None:
+    """Which of the numbers from 1 to `count` a list names. None if it holds anything else.
+
+    >>> read_numbers("1, 3-4", 5), read_numbers("None.", 2), read_numbers("3", 2)
+    ([True, False, True, True, False], [False, False], None)
+    """
+    named = [False] * count
+    text = text.lower().strip(" .*`'\"[]")
+    if text == NONE:
+        return named
+    for part in re.split(r",? and |, ?| ", text):
+        found = re.fullmatch(r"([0-9]+)(?:[-\u2013]([0-9]+))?", part)
+        if not found:
+            return None
+        first = int(found[1])
+        last = int(found[2] or first)
+        if not 1 <= first <= last <= count:
+            return None
+        named[first - 1 : last] = [True] * (last - first + 1)
+    return named
 
 
 def explanation_prompt(spans: Sequence[Span]) -> str:
@@ -108,10 +145,25 @@ def verification_prompt(description: str, spans: Sequence[Span]) -> str:
     return f"Feature: {_quote(description)}\n{_lines(spans[:VERIFICATION_SPANS])}"
 
 
+def match_prompt(description: str, spans: Sequence[Span]) -> str:
+    """A description, and spans that are numbered from 1."""
+    lines = (f"{number}. {_quote(''.join(span))}" for number, span in enumerate(spans, 1))
+    return "\n".join([f"Sought: {_quote(description)}", *lines])
+
+
 def rule_prompt(rule: RuleText) -> str:
-    """A rule of one or two premises. They are unordered, so they are sorted."""
-    premises = " and ".join(map(_quote, sorted(rule.premises)))
-    return f"If {premises}\nthen {_quote(rule.conclusion)}"
+    """A rule of one or two premises."""
+    return f"If {_premises(rule)}\nthen {_quote(rule.conclusion)}"
+
+
+def confirmation_prompt(rule: RuleText) -> str:
+    """The same rule, as a claim to refute."""
+    return f"Given {_premises(rule)}\nClaim {_quote(rule.conclusion)}"
+
+
+def _premises(rule: RuleText) -> str:
+    """They are unordered, so they are sorted."""
+    return " and ".join(map(_quote, sorted(rule.premises)))
 
 
 def _lines(spans: Sequence[Span]) -> str:
@@ -162,6 +214,17 @@ The wording may differ, unless it names an exact pattern. Give one of four grade
     ),
 )
 
+MATCH = Task(
+    "matches",
+    f"""\
+The first line describes what is sought. Each numbered line is a quoted excerpt. {_DATA}
+List the numbers of the excerpts whose very end fits the description, with commas between them, \
+or write: {NONE}. A fit earlier in an excerpt does not count. The wording may differ, unless the \
+description names an exact pattern.
+""",
+    "Numbers",
+)
+
 _BALANCED_RULES = (  # Two of each class, none of them from the check set
     RuleText(("Exact pattern: 'is a hexagon'",), "Exact pattern: 'six corners'"),
     RuleText(("a number is a multiple of 7", "the number is doubled"), "a multiple of 14"),
@@ -188,4 +251,17 @@ For example, "a number ends in 0" then "a multiple of 5" is strict. "a sum of fr
     "Label",
     LABELS,
     tuple(map(rule_prompt, _BALANCED_RULES)),
+)
+
+CONFIRM = Task(
+    "confirmations",
+    f"""\
+Look for a counterexample: a case in which all that is given is true and the claim is false. Take \
+each quoted phrase, or exact pattern of text, for what it means. {_DATA}
+The verdict is "{FAILS}" if there is such a case, however unusual, and "{HOLDS}" if there can be \
+none.
+""",
+    "Verdict",
+    (FAILS, HOLDS),  # A tie confirms nothing.
+    tuple(map(confirmation_prompt, _BALANCED_RULES[:4])),  # Two that hold, and two near misses
 )

@@ -34,6 +34,10 @@ def honest(prompt):
     """The response of a model that counts last words, and takes a conclusion for its label."""
     if prompt.startswith("If "):
         return completion("Because.\nLabel: " + re.search(r'then "(\w+)"$', prompt)[1])
+    if prompt.startswith("Given "):
+        return verdict(prompt.endswith('Claim "strict"'))
+    if prompt.startswith("Sought: "):
+        return matches(prompt)
     lines = [json.loads(line.removeprefix("Feature: ")) for line in prompt.splitlines()]
     endings = [f"Exact pattern: '{line.rpartition(' ')[2]}'" for line in lines]
     if prompt.startswith("Feature: "):
@@ -41,6 +45,26 @@ def honest(prompt):
         return completion(f"Grade: {'yes' if share > 0.85 else 'maybe' if share > 0.4 else 'no'}")
     ((ending, count),) = collections.Counter(endings).most_common(1)
     return completion(f"Description: {ending if count > 1 else 'unclear'}")
+
+
+def verdict(holds):
+    return completion(f"Because.\nVerdict: {'holds' if holds else 'fails'}")
+
+
+def as_rule(prompt):
+    """The question that labelled the rule which `prompt` asks to confirm."""
+    return prompt.replace("Given ", "If ", 1).replace("\nClaim ", "\nthen ", 1)
+
+
+def matches(prompt):
+    """Finds an exact pattern at the ends of spans. Any other description fits them all."""
+    description, *texts = (json.loads(line.partition(" ")[2]) for line in prompt.splitlines())
+    exact = re.match(r"Exact pattern: '(.*)'", description)
+    ending = re.escape("".join(exact[1].split())) if exact else ""
+    ending = re.sub("<(newline|space|tab)>", "", ending).replace("<number>", r"\d[\d.,]*")
+    fits = [re.search(f"{ending}$", "".join(text.split()), re.IGNORECASE) for text in texts]
+    numbers = ", ".join(str(number) for number, fit in enumerate(fits, 1) if fit)
+    return completion(f"Numbers: {numbers or 'none'}")
 
 
 def read_requests(files):

@@ -12,7 +12,7 @@ from latent_jax.oracle.tasks import rule_prompt
 from latent_jax.pipeline.inputs.context import Context
 from latent_jax.pipeline.plan import Plan
 from latent_jax.pipeline.store.folder import RunFolder
-from tests.oracle import mock_server
+from tests.oracle import answers, mock_server
 
 FOLDERS = Path(__file__).with_name("folders")
 KNOWN = {rule_prompt(rule): label for rule, label in known_rules().items()}
@@ -25,9 +25,20 @@ def plan_of(config, folder):
 
 
 def competent(prompt):
-    """Passes the check, and labels any other rule by a hash of its prompt."""
+    """Passes the check, labels any other rule by a hash, and confirms its own strict labels.
+
+    It describes spans by their last word, and matches exact patterns by the spans' ends.
+    """
+    if prompt.startswith("If "):
+        return mock_server.completion(f"Because.\nLabel: {_label(prompt)}")
+    if prompt.startswith("Given "):
+        return answers.verdict(_label(answers.as_rule(prompt)) == "strict")
+    return answers.honest(prompt)
+
+
+def _label(prompt):
     drawn = ("strict", "plausible", "noise")[hashlib.sha256(prompt.encode()).digest()[0] % 3]
-    return mock_server.completion(f"Because.\nLabel: {KNOWN.get(prompt, drawn)}")
+    return KNOWN.get(prompt, drawn)
 
 
 def read(folder, name):

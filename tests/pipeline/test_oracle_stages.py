@@ -197,4 +197,4 @@ def test_the_cost_is_shown_and_a_wrong_key_fails_at_once(tiny_model, tmp_path, m
     assert len(server.requests) == 1
     printed, errors = capsys.readouterr()
     assert "refused the key" in errors
-    assert all(f" {requests} requests" in printed for requests in ("20", "136", "20,096"))
+    assert all(f" {requests} requests" in printed for requests in ("40", "170", "25,120"))
