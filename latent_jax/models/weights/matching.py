@@ -31,7 +31,7 @@ def match_tensors(architecture: Architecture, tensors: Tensors, names: Mapping[s
 
     def match(shapes: Params, block: int = 0) -> Params:
         def tensor_for(path: tuple[Any, ...], leaf: jax.ShapeDtypeStruct) -> Tensor:
-            template = _name_template(path, names)
+            template = name_template(path, names)
             if "{expert}" not in template:
                 return take(template.format(block=block), leaf.shape)
             experts = [template.format(block=block, expert=index) for index in range(leaf.shape[0])]
@@ -47,7 +47,7 @@ def match_tensors(architecture: Architecture, tensors: Tensors, names: Mapping[s
     return parts
 
 
-def _name_template(path: tuple[str, ...], names: Mapping[str, str]) -> str:
+def name_template(path: tuple[str, ...], names: Mapping[str, str]) -> str:
     """A module's weight and bias share an entry in `names`. Any other parameter has its own."""
     *module, leaf = path
     if leaf in ("weight", "bias"):

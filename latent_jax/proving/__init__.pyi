@@ -1,0 +1,11 @@
+from .formats import FORMATS as FORMATS
+from .logic import WORLD_SIZES as WORLD_SIZES
+from .network import Network as Network
+from .pupils import PUPILS as PUPILS
+from .pupils import SIZES as SIZES
+from .pupils import Pupil as Pupil
+from .pupils import Size as Size
+from .saving import save as save
+from .teaching import teach as teach
+from .true_soundness import soundness as soundness
+from .world import World as World
