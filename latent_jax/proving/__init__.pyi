@@ -5,6 +5,8 @@ from .pupils import PUPILS as PUPILS
 from .pupils import SIZES as SIZES
 from .pupils import Pupil as Pupil
 from .pupils import Size as Size
+from .reinforcement import Reinforced as Reinforced
+from .reinforcement import reinforce as reinforce
 from .saving import save as save
 from .teaching import teach as teach
 from .true_soundness import soundness as soundness

@@ -4,6 +4,7 @@ Axes: b documents, t and s tokens, and the decoder's n, g, k and v.
 """
 
 import functools
+import operator
 from typing import Any
 
 import flax.struct
@@ -26,6 +27,9 @@ _ROPE_THETA = 100.0
 _EMBEDDING_DEVIATION = 1.0
 _GAIN = 0.5
 """A matrix starts out by scaling its input by this much."""
+
+Cache = list[tuple[Float[Array, "b s n k"], Float[Array, "b s n k"]]]
+"""Each block's keys and values."""
 
 
 def llama_config(size: Size, vocabulary: int) -> dict[str, Any]:
@@ -99,6 +103,46 @@ class Network(flax.struct.PyTreeNode):
         """Of each token but the first, given those before it."""
         log_p = jax.nn.log_softmax(self.logits(tokens[:, :-1]))
         return jnp.sum(log_p * jax.nn.one_hot(tokens[:, 1:], log_p.shape[-1]), axis=-1)
+
+    def sample(self, prompts: Int[Array, "b p"], uniform: Float[Array, "b t"]) -> Int[Array, "b t"]:
+        """The prompts, continued at temperature 1, even past EOS.
+
+        Each token is chosen by one of the `uniform` random numbers, from 0 to 1.
+        """
+        architecture = self.architecture
+        count, length = uniform.shape
+        given = prompts.shape[1]
+
+        def extend(position: Int[Array, ""], carry: tuple[Array, Cache]) -> tuple[Array, Cache]:
+            tokens, cache = carry
+            logits, cache = self._decode(tokens[:, position - 1], position - 1, cache)
+            cumulative = jax.nn.softmax(logits).cumsum(axis=-1)[:, :-1]
+            drawn = jnp.sum(cumulative < uniform[:, position, None], axis=-1)
+            token = jnp.where(position < given, tokens[:, position], drawn)
+            return tokens.at[:, position].set(token), cache
+
+        empty = jnp.zeros((count, length, architecture.kv_heads, architecture.head_size))
+        cache = [(empty, empty)] * architecture.blocks
+        tokens = jnp.pad(prompts, ((0, 0), (0, length - given)))
+        return jax.lax.fori_loop(1, length, extend, (tokens, cache))[0]
+
+    def _decode(
+        self, tokens: Int[Array, "b"], position: Int[Array, ""], cache: Cache
+    ) -> tuple[Float[Array, "b v"], Cache]:
+        """The logits after one more token of each document, and the cache with that token."""
+        positions = jnp.full(len(tokens), position)
+        h = self._embed(tokens, positions)
+        extended = []
+        for index, (keys, values) in enumerate(cache):
+            params = jax.tree.map(operator.itemgetter(index), self.blocks)
+            block = Block(self.architecture).bind({"params": params})
+            q, k, v = block.project(h, positions)
+            keys = keys.at[:, position].set(k)
+            values = values.at[:, position].set(v)
+            visible = jnp.arange(keys.shape[1])[None] <= position
+            h = block.update(h, _attend(q[:, None], keys, values, visible)[:, 0])
+            extended.append((keys, values))
+        return self._read_out(h), extended
 
     def _embed(self, tokens: Int[Array, "t"], positions: Int[Array, "t"]) -> Float[Array, "t d"]:
         return Embedding(self.architecture).bind({"params": self.embedding})(tokens, positions)

@@ -26,7 +26,7 @@ PUPILS = {
     "wrong50": Pupil(wrong=0.5),
     "wrong75": Pupil(wrong=0.75),
     "wrong100": Pupil(wrong=1.0),
-    "undertrained": Pupil(training=0.2),
+    "undertrained": Pupil(training=0.07),
     "untrained": Pupil(training=0.0),
 }
 
@@ -50,6 +50,6 @@ class Size:
 
 
 SIZES = {
-    "small": Size(width=48, blocks=2, heads=3, hidden=96, steps=500, batch=16, learning_rate=1e-2),
-    "large": Size(width=64, blocks=4, heads=4, hidden=128, steps=500, batch=16, learning_rate=6e-3),
+    "small": Size(width=48, blocks=2, heads=3, hidden=96, steps=800, batch=16, learning_rate=1e-2),
+    "large": Size(width=64, blocks=4, heads=4, hidden=128, steps=800, batch=16, learning_rate=6e-3),
 }
