@@ -117,7 +117,7 @@ class Run:
         import pandas as pd
 
         self._require("features")
-        rows = self._stored.tables["features"]
+        rows = self._stored.features()
         table = pd.DataFrame(rows, columns=None if rows else ["feature", "description", "passed"])
         return table.set_index("feature", drop=False).rename_axis(None)
 
@@ -132,7 +132,8 @@ class Run:
             for rule in self._stored.tables.get(stage, ()):
                 row = rule | {"premises": tuple(rule["premises"]), "sampled": False, "top": False}
                 rows.setdefault((*rule["premises"], rule["conclusion"]), row)[mark] = True
-        columns = [*_RULE_COLUMNS.split(), "label", "rationale", "sampled", "top"]
+        usual = [*_RULE_COLUMNS.split(), "label", "rationale", "sampled", "top"]
+        columns = list(dict.fromkeys([*usual, *next(iter(rows.values()), ())]))
         return pd.DataFrame(list(rows.values()), columns=columns)
 
     def _require(self, stage: str) -> dict[str, Any]:

@@ -53,6 +53,16 @@ def descriptions_of(span: Span) -> set[str]:
     return set(map(_describe, _endings(span)))
 
 
+def plain_text(description: str) -> str:
+    """What an exact pattern quotes. Any other description stays as it is.
+
+    >>> plain_text("Exact pattern: 'ing' in a word"), plain_text("a sum")
+    ('ing', 'a sum')
+    """
+    pattern = re.match("Exact pattern: '(.*)'", description)
+    return pattern[1] if pattern else description
+
+
 def _endings(span: Span) -> set[str]:
     """Every pattern that ends the span.
 

@@ -115,7 +115,7 @@ class _Patterns:
 class _Draw:
     """One feature's sampled firings in half of the documents, in a random order.
 
-    The spans that its description was made from are left out.
+    The spans that its description was made from are left out, unless documents repeat them.
     """
 
     def __init__(
@@ -129,8 +129,9 @@ class _Draw:
     ) -> None:
         rows, strengths, counts = (array[index, half::_HALVES].ravel() for array in sample)
         usable = counts > 0
-        proposals = feature["spans"][:PROPOSAL_SPANS]
-        weakest_proposal = feature["strengths"][len(proposals) - 1]
+        tops = feature["spans"]
+        proposals = [span for span in tops[:PROPOSAL_SPANS] if tops.count(span) == 1]
+        weakest_proposal = min(feature["strengths"][:PROPOSAL_SPANS])
         for place in np.flatnonzero(usable & (strengths > weakest_proposal * (1 - 1 / BANDS))):
             usable[place] = texts.span(rows[place]) not in proposals
         order = rng.permutation(np.flatnonzero(usable))

@@ -1,17 +1,23 @@
 """What rules are made of. A judge sees only descriptions, so features that share one are one."""
 
+import collections
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
+from latent_jax.oracle.lexical import plain_text
 from latent_jax.oracle.records import RuleText
 
 Row = dict[str, Any]
 
 MIN_CHECKED = 3
 _SHORTFALL = 0.1  # How far precision on a few fresh spans may fall under its target by chance
+# A word is filler if this share of the descriptions have it, and at least this many.
+_FILLER_SHARE = 1 / 8
+_FILLER_COUNT = 8
 
 
 def name_concepts(table: Sequence[Row], precision: float) -> list[int | None]:
@@ -47,6 +53,21 @@ class Concepts:
         self._texts = [row["description"] for row in naming]
         column = {feature: index for index, feature in enumerate(self.numbers)}
         self._columns = [column[row["counted_as"]] for row in taking_part]
+        self._words = [set(re.findall(r"\w+", plain_text(text).casefold())) for text in self._texts]
+        self._with_word = collections.defaultdict(list)
+        for index, words in enumerate(self._words):
+            for word in words:
+                self._with_word[word].append(index)
+
+    def restating(self, premises: Sequence[int]) -> Bool[np.ndarray, " concepts"]:
+        """The conclusions that repeat a word of these premises. They test only copying."""
+        repeats = np.zeros(len(self.numbers), bool)
+        filler = max(_FILLER_COUNT, _FILLER_SHARE * len(self.numbers))
+        for premise in premises:
+            for word in self._words[premise]:
+                if len(self._with_word[word]) < filler:
+                    repeats[self._with_word[word]] = True
+        return repeats
 
     def merge(
         self, levels: Int[np.ndarray, "*documents features"]

@@ -43,6 +43,7 @@ def _feature(row: dict[str, Any]) -> dict[str, Any]:
         "id": row["feature"],
         "description": row["description"],
         "grade": row["grade"],
+        **{key: row.get(key) for key in ("threshold", "precision", "recall", "counted_as")},
         "layers": [round(share, 3) for share in row["layers"]],
         "spans": [["".join(span[:-1]), span[-1], round(strength, 3)] for span, strength in spans],
     }

@@ -87,7 +87,7 @@ def _findings(part: Part, chapters: Sequence[Chapter], results: Results) -> list
 
 
 def example_rules(results: Results, each: int) -> list[dict[str, Any]]:
-    """The first of each class in the uniform sample, so that none is picked for its confidence."""
+    """The first of each class in the sample, so that none is picked for what the model did."""
     judged = results.tables.get("judge", [])
     chosen = []
     for label in LABELS:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from latent_jax.presence import Concepts
 from latent_jax.rules.confidence import confidence
 from latent_jax.rules.inputs import as_fraction
@@ -25,9 +27,13 @@ def describe_sample(
         columns[f"{name}_support"] = counts.support
         columns[f"{name}_joint"] = counts.joint
         columns[f"{name}_excess"] = excess(counts.joint, counts.chance, counts.support, smoothing)
-    values = zip(*(column.tolist() for column in columns.values()), strict=True)
-    rules = zip(sample.premises.tolist(), sample.conclusions.tolist(), values, strict=True)
-    return [
-        concepts.row(sorted(set(premises)), conclusion) | dict(zip(columns, found, strict=True))
-        for premises, conclusion, found in rules
-    ]
+    frequencies = np.count_nonzero(corpus.by_feature, axis=1)
+    pairs = zip(sample.premises.tolist(), sample.conclusions.tolist(), strict=True)
+    rows = []
+    for index, (premises, conclusion) in enumerate(pairs):
+        distinct = sorted(set(premises))
+        row = concepts.row(distinct, conclusion)
+        row["premise_supports"] = frequencies[distinct].tolist()
+        row["restates"] = bool(concepts.restating(distinct)[conclusion])
+        rows.append(row | {name: column[index].item() for name, column in columns.items()})
+    return rows

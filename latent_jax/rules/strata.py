@@ -6,6 +6,7 @@ the model wrote, ranks rules by how much more often than by chance the corpus be
 
 import dataclasses
 import itertools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -29,7 +30,8 @@ class Sample:
     Attributes:
         premises: A rule with one premise names it twice.
         screen: What ranked the rule. At 0 or less, the corpus gives it no support.
-        strata: Each rule's stratum. Those of one premise come first, each kind from its top down.
+        strata: Each rule's stratum. Those of one premise come first, each kind from its top down
+            and then its restatements.
         sizes: How many rules each stratum stands for.
     """
 
@@ -56,10 +58,10 @@ class Sample:
 def stratified_sample(
     present: Bool[np.ndarray, "documents features"],
     corpus: Levels,
+    restating: Callable[[Sequence[int]], Bool[np.ndarray, " features"]],
     min_support: int,
     most: int,
     seed: int,
-    edges: tuple[float, ...] = STRATUM_EDGES,
 ) -> Sample:
     """Up to `most` of the rules whose premises are present in `min_support` documents.
 
@@ -67,7 +69,8 @@ def stratified_sample(
 
     Args:
         corpus: The levels by position of the same documents.
-        edges: With none, the sample is uniform within each kind of rule.
+        restating: The conclusions that only repeat some premises. Many of those rules are strict,
+            so they have a stratum of their own.
     """
     candidates = supported_premises(present, min_support)
     features = present.shape[1]
@@ -84,7 +87,10 @@ def stratified_sample(
         rng = np.random.default_rng([seed, kind])
         pool = rng.permutation(np.flatnonzero(~np.isnan(screen)))
         ranked = pool[np.argsort(-screen[pool], kind="stable")]
-        for stratum in np.split(ranked, [round(edge * len(pool)) for edge in edges]):
+        restates = np.array([restating(own) for own in premises.tolist()], bool).ravel()[ranked]
+        informative = ranked[~restates]
+        cuts = [round(edge * len(informative)) for edge in STRATUM_EDGES]
+        for stratum in *np.split(informative, cuts), ranked[restates]:
             rules = rng.permutation(stratum)[:most]
             row, conclusions = np.divmod(rules, max(features, 1))
             number = np.full(len(rules), len(sizes))

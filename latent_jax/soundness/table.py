@@ -12,6 +12,8 @@ from latent_jax.soundness.scoring import Rate, ScoredRules, ScoreResult, score, 
 Row = dict[str, Any]
 Mask = Bool[np.ndarray, " rules"]
 
+_FAR_MORE_COMMON = 3
+
 
 class LabelledRules:
     """The rows that have a label, by column.
@@ -27,6 +29,8 @@ class LabelledRules:
         self.kinds = np.array([len(row["premises"]) for row in self._rows], int)
         named = [[row["premises"][0], row["premises"][-1], row["conclusion"]] for row in self._rows]
         self.features: Int[np.ndarray, "rules 3"] = np.array(named, int).reshape(-1, 3)
+        self._shared = np.array(list(map(_telling_features, self._rows)), int).reshape(-1, 3)
+        self._restating = self.column("restates").astype(bool)
 
     def column(self, name: str) -> np.ndarray:
         return np.array([row[name] for row in self._rows])
@@ -39,14 +43,16 @@ class LabelledRules:
     ) -> ScoreResult:
         """Over the rules whose premises the corpus supports, so the model chooses none of them.
 
+        Rules whose conclusion restates a premise are left out.
+
         Args:
             own: Other excesses than those of the model's own text.
         """
-        kept = self.column("corpus_support") >= min_support
+        kept = (self.column("corpus_support") >= min_support) & ~self._restating
         own = self.column("own_excess") if own is None else own
         corpus = self.column("corpus_excess")
         rules = ScoredRules(
-            self.features[kept], self.labels[kept], self._weights(kept), own[kept], corpus[kept]
+            self._shared[kept], self.labels[kept], self._weights(kept), own[kept], corpus[kept]
         )
         return score(rules, false_strict)
 
@@ -56,7 +62,7 @@ class LabelledRules:
             self.labels[kept],
             bins,
             weights=self._weights(kept),
-            features=self.features[kept],
+            features=self._shared[kept],
         )
 
     def false_strict(self) -> Rate:
@@ -64,7 +70,7 @@ class LabelledRules:
 
         A few of those may be truly strict, so this errs on the high side.
         """
-        decoys = self.column("screen") <= 0
+        decoys = (self.column("screen") <= 0) & ~self._restating
         return share(self.labels[decoys] == "strict", self._weights(decoys))
 
     def overturned(self) -> Rate:
@@ -77,3 +83,15 @@ class LabelledRules:
         weights = self.column("weight")[kept]
         kinds = self.kinds[kept]
         return weights / np.bincount(kinds, weights)[kinds]
+
+
+def _telling_features(row: Row) -> list[int]:
+    """The features through which a rule resembles others.
+
+    A premise that is far more common than its partner says little about the rule's documents. A
+    few such, like a full stop, would link nearly every rule to every other.
+    """
+    limit = _FAR_MORE_COMMON * min(row["premise_supports"])
+    supports = zip(row["premises"], row["premise_supports"], strict=True)
+    telling = [premise for premise, support in supports if support <= limit]
+    return [telling[0], telling[-1], row["conclusion"]]

@@ -75,11 +75,17 @@ def judging(
     """Check the judge, and have it label a sample of rules."""
     arrays = levels.arrays()
     tables = {name: rules.Levels(arrays[name]) for name in ("levels", "corpus", "own")}
+    concepts = concepts_of(calibrated)
     sample = rules.stratified_sample(
-        arrays["present"], tables["corpus"], counting.min_support, sampling.max_rules, seed.seed
+        arrays["present"],
+        tables["corpus"],
+        concepts.restating,
+        counting.min_support,
+        sampling.max_rules,
+        seed.seed,
     )
     describe = functools.partial(
-        rules.describe_sample, concepts_of(calibrated), *tables.values(), counting.smoothing
+        rules.describe_sample, concepts, *tables.values(), counting.smoothing
     )
     asker = judge.asker
     table, account = oracle.label_in_rounds(asker, sample, describe, sampling, counting.min_support)

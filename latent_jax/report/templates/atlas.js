@@ -39,6 +39,13 @@ function ruleTable(own) {
   return element("table", {}, row("th", "If", "Then", "Confidence", "Label"), ...rows);
 }
 
+function presence({ id, threshold, precision, recall, counted_as: name }) {
+  if (precision === null) return "";
+  const figures = `Above ${threshold.toFixed(2)}, on fresh spans: precision ${precision.toFixed(2)}, recall ${recall?.toFixed(2) ?? "unknown"}.`;
+  const part = name === null ? " It takes no part in rules." : name === id ? "" : ` In rules it is counted as #${name}.`;
+  return element("p", { className: "muted" }, figures + part);
+}
+
 function card(feature, open) {
   const bars = feature.layers.map((value, index) => element("label", {}, element("meter", { value }), muted(`layer ${layers[index]}`)));
   const spans = feature.spans.map(([before, token, strength]) =>
@@ -49,7 +56,8 @@ function card(feature, open) {
   return element(
     "article",
     {},
-    element("h3", {}, muted(`#${feature.id} `), feature.description, muted(` · verified: ${feature.grade ?? "no answer"}`)),
+    element("h3", {}, muted(`#${feature.id} `), feature.description, muted(` · top spans fit: ${feature.grade ?? "no answer"}`)),
+    presence(feature),
     element("div", { className: "layers" }, ...bars),
     ...spans,
     feature.rules.length ? details : "",
