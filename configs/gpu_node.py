@@ -16,4 +16,5 @@ def get_config(model: str = "Qwen/Qwen2.5-7B") -> ConfigDict:
     config.traces.batch_size = 256
     config.judge.model = "Qwen/Qwen2.5-32B-Instruct"
     config.judge.batch = False
+    config.judge.budget_requests = None
     return config

@@ -3,8 +3,8 @@
     latent-jax sal --config=soundness_paper:MODEL --workdir=runs/MODEL
 
 A 7B model needs about 100 GB of device memory in all, 256 GB of host memory and 300 GB of disk.
-The corpora come from the Hub. The run pauses for batch files, about 70,000 requests in all; with
---config.judge.batch=false --config.judge.url=URL it asks a server. It has not been run.
+The corpora come from the Hub. The run pauses for batch files, up to 140,000 requests in all;
+with --config.judge.batch=false --config.judge.url=URL it asks a server. It has not been run.
 """
 
 from ml_collections import ConfigDict
@@ -38,5 +38,6 @@ def get_config(model: str = "Qwen/Qwen2.5-7B") -> ConfigDict:
 
     config.judge.model = "deepseek-ai/DeepSeek-R1"
     config.judge.batch = True
+    config.judge.budget_requests = 160_000
     config.judge.rules = 2000
     return config

@@ -11,6 +11,7 @@ import numpy as np
 
 from latent_jax import models
 from latent_jax.analyses.declaration import ANALYSES, Group
+from latent_jax.oracle.settings import JudgeSettings
 from latent_jax.pipeline.inputs.corpora import SPAN_TEXT, TEXT, Text
 from latent_jax.pipeline.inputs.model import MODEL
 from latent_jax.pipeline.plan import Job, Plan
@@ -61,7 +62,8 @@ def _settings(plan: Plan, job: Job, latest: dict[str, str]) -> dict[str, Any] | 
             return own | {"input": latest["crosscoder"]}
         case "features":
             own = _pick(config.features, "explainer", "max_explained") | seed
-            own["oracle"] = _judge(plan) if job.arguments["judge"] else None
+            explainer = job.arguments["judge"]
+            own["oracle"] = _judge(explainer.settings) if explainer else None
             return own | {"input": latest["spans"]}
         case "levels":
             own = _pick(config.rules, "level", "threshold")
@@ -71,7 +73,8 @@ def _settings(plan: Plan, job: Job, latest: dict[str, str]) -> dict[str, Any] | 
             return own | {"input": latest["levels"]}
         case "judge" if "judge" in job.depends:
             own = _pick(config.judge, "rules", "max_rules", "min_class", "max_width") | seed
-            return own | _judge(plan) | {"bins": config.sal.bins, "input": latest["rules"]}
+            own |= _judge(plan.value(JudgeSettings))
+            return own | {"bins": config.sal.bins, "input": latest["rules"]}
         case "sal" if "judge" in latest and plan.value(STAGES["judge"]).record():
             own = (
                 _pick(config.sal, "bins", "threshold", "table", "column", "target_accuracy") | seed
@@ -119,8 +122,8 @@ def _tokens(text: Text) -> str:
     return digest.hexdigest()
 
 
-def _judge(plan: Plan) -> dict[str, Any]:
-    judge = _pick(plan.config.judge, "model", "dtype", "url", "batch", "max_tokens")
-    path = Path(judge["model"])
-    on_disk = not (judge["url"] or judge["batch"]) and path.exists()
+def _judge(settings: JudgeSettings) -> dict[str, Any]:
+    judge = settings.model_dump(include={"model", "dtype", "url", "batch", "max_tokens"})
+    path = Path(settings.model)
+    on_disk = settings.runs_here and path.exists()
     return judge | {"files": models.files_digest(path) if on_disk else None}

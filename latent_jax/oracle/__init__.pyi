@@ -3,6 +3,7 @@ from .asking import Backend as Backend
 from .asking import Oracle as Oracle
 from .batch import AwaitingAnswers as AwaitingAnswers
 from .batch import BatchBackend as BatchBackend
+from .batch import batch_identity as batch_identity
 from .check import JudgeCheck as JudgeCheck
 from .check import check_judge as check_judge
 from .check import known_rules as known_rules

@@ -1,4 +1,4 @@
-"""A judge's address, and keeping keys out of it. No message here repeats what it refuses."""
+"""A server's address, and keeping keys out of it. No message here repeats what it refuses."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from latent_jax.errors import InputError
 
+KEY_VARIABLES = {"judge": "LATENT_JAX_API_KEY", "explainer": "LATENT_JAX_EXPLAINER_API_KEY"}
 _THIS_MACHINE = re.compile(r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1")
 _VARIABLE = re.compile(r"\$\{LATENT_JAX_\w+\}")
 _KEY_PREFIX = re.compile(r"(sk|pk|hf|gsk|xai)[-_]")
@@ -27,20 +28,20 @@ def looks_like_key(text: str) -> bool:
     return bool(_KEY_PREFIX.match(text)) or not all(words)
 
 
-def check_key_variable(name: str) -> None:
+def check_key_variable(name: str, role: str = "judge") -> None:
     is_a_value = name in os.environ.values() and name not in os.environ
     if not name.isidentifier() or looks_like_key(name) or is_a_value:
         raise InputError(
-            "judge.api_key_env takes the name of an environment variable, not a key: "
-            "put the key in LATENT_JAX_API_KEY"
+            f"{role}.api_key_env takes the name of an environment variable, not a key: "
+            f"put the key in {KEY_VARIABLES[role]}"
         )
 
 
-def check_endpoint_url(url: str) -> None:
+def check_endpoint_url(url: str, role: str = "judge") -> None:
     """Refuses anything but a plain http(s) address."""
     if "@" in url or "?" in url or "#" in url:
         raise InputError(
-            "the judge's URL must hold no credentials, query or fragment; "
+            f"the {role}'s URL must hold no credentials, query or fragment; "
             "put the key in an environment variable"
         )
     try:
@@ -49,10 +50,10 @@ def check_endpoint_url(url: str) -> None:
     except ValueError:
         valid = False
     if not valid or " " in url or not url.isprintable():
-        raise InputError("the judge's URL must look like http://localhost:8000/v1")
+        raise InputError(f"the {role}'s URL must look like http://localhost:8000/v1")
     if without_secrets(url) != url:
         raise InputError(
-            f"a part of the judge's URL looks like a secret, and would be stored: write "
+            f"a part of the {role}'s URL looks like a secret, and would be stored: write "
             f"'{_STAND_IN}' in its place, and set that variable"
         )
 
@@ -71,13 +72,17 @@ def without_secrets(url: str) -> str:
     return "/".join(parts)
 
 
-def filled_in(url: str) -> tuple[str, list[str]]:
+def variables_in(url: str) -> list[str]:
+    """The names of the `${LATENT_JAX_…}` variables in an address."""
+    return [variable[2:-1] for variable in _VARIABLE.findall(url)]
+
+
+def filled_in(url: str, role: str) -> tuple[str, list[str]]:
     """The address that requests go to, and the values of the `${LATENT_JAX_…}` variables in it."""
     values = {}
-    for variable in _VARIABLE.findall(url):
-        name = variable[2:-1]
+    for name in variables_in(url):
         if not os.environ.get(name):
-            raise InputError(f"the judge's URL needs the environment variable {name}")
+            raise InputError(f"the {role}'s URL needs the environment variable {name}")
         values[name] = os.environ[name]
     return string.Template(url).safe_substitute(values), list(values.values())
 

@@ -129,6 +129,7 @@ class Oracle:
     def _ask(self, questions: Sequence[Question]) -> list[Answer | None]:
         """The questions are all of one task."""
         ledger = self.ledger
+        ledger.catch_up()
         pending = list(filter(ledger.is_open, dict.fromkeys(questions)))
         if new := [question for question in pending if not ledger.is_awaited(question)]:
             self._announce(
@@ -147,11 +148,13 @@ class Oracle:
     @property
     def spent(self) -> dict[str, int]:
         """Over all the runs that share the file of answers."""
+        self.ledger.catch_up()
         return {"requests": self.ledger.requests, "tokens": self.ledger.tokens}
 
     def spending(self) -> str:
         """What has been spent, beside the budget, in a sentence."""
         ledger = self.ledger
+        ledger.catch_up()
         requests = _share(ledger.requests, ledger.budget.requests)
         tokens = _share(ledger.tokens, ledger.budget.tokens)
         awaited = any(request.awaited for request in ledger.latest.values())

@@ -16,6 +16,11 @@ from latent_jax.oracle.tasks import Question
 _NEVER_RUN = ("batch_expired", "batch_cancelled")
 
 
+def batch_identity(model: str) -> str:
+    """What a model's answers are stored under."""
+    return json.dumps(["batch", model])
+
+
 class BatchBackend:
     """Reads the answers in `folder`, and writes there the requests that still lack one.
 
@@ -23,10 +28,10 @@ class BatchBackend:
     about the question, and an answer can reach no question but its own.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], model: str) -> None:
-        check_model_name(model)
+    def __init__(self, folder: str | os.PathLike[str], model: str, *, role: str = "judge") -> None:
+        check_model_name(model, role)
         self.name = model
-        self.identity = json.dumps(["batch", model])
+        self.identity = batch_identity(model)
         self.former_identities: tuple[str, ...] = ()
         self._folder = Path(folder)
 

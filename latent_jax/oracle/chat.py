@@ -47,15 +47,17 @@ class _Client(openai.OpenAI):
 class ChatClient:
     """Sends questions to one model at one address."""
 
-    def __init__(self, base_url: str, model: str, api_key_env: str, timeout: float) -> None:
-        address.check_key_variable(api_key_env)
+    def __init__(
+        self, base_url: str, model: str, api_key_env: str, timeout: float, role: str
+    ) -> None:
+        address.check_key_variable(api_key_env, role)
         self._key = os.environ.get(api_key_env, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{api_key_env} holds characters that no key has")
-        self._judge = f"the judge at {base_url}"
+        self._who = f"the {role} at {base_url}"
         self._model = model
         self._key_env = api_key_env
-        base_url, self._secrets = address.filled_in(base_url)
+        base_url, self._secrets = address.filled_in(base_url, role)
         # A proxy that the environment names must not see what is meant for this machine.
         local = address.is_local(base_url)
         self._client = _Client(
@@ -77,17 +79,17 @@ class ChatClient:
             passing = error.status_code in _PASSING_STATUSES or error.status_code >= 500
             wait = _retry_after(error.response.headers) if passing else None
             kind = Rejection if error.status_code in _REJECTING_STATUSES else ServiceError
-            raise kind(f"{self._judge} {self._cause(error)}", 0, wait) from None
+            raise kind(f"{self._who} {self._cause(error)}", 0, wait) from None
         except openai.APITimeoutError:
-            raise ServiceError(f"{self._judge} did not answer in time") from None
+            raise ServiceError(f"{self._who} did not answer in time") from None
         except openai.APIError:
-            raise ServiceError(f"{self._judge} cannot be reached") from None
+            raise ServiceError(f"{self._who} cannot be reached") from None
         try:
             reply = read_completion(question, json.loads(response.text))
         except ValueError:
             reply = None
         if reply is None:
-            raise ServiceError(f"{self._judge} sent something that is not a chat completion")
+            raise ServiceError(f"{self._who} sent something that is not a chat completion")
         return Reply(self._redact(reply.text or ""), reply.tokens)
 
     def _cause(self, error: openai.APIStatusError) -> str:

@@ -12,9 +12,9 @@ TOP_P = 0.9
 _CUT_OFF = ("length", "content_filter")
 
 
-def check_model_name(model: str) -> None:
+def check_model_name(model: str, role: str) -> None:
     if not model.strip():
-        raise InputError("the judge needs the name of a model on its server")
+        raise InputError(f"the {role} needs the name of a model on its server")
 
 
 def request_body(question: Question, model: str, max_tokens: int) -> dict[str, Any]:

@@ -39,6 +39,7 @@ class EndpointBackend:
         timeout: Seconds to wait for one reply.
         retries: Further tries after a rate limit, server error or lost connection. When they
             run out, `ask` raises, and the answers so far are kept.
+        role: What messages call the model: `judge` or `explainer`.
     """
 
     def __init__(
@@ -50,19 +51,20 @@ class EndpointBackend:
         concurrency: int = 8,
         timeout: float = 300.0,
         retries: int = 6,
+        role: str = "judge",
     ) -> None:
         from latent_jax.oracle.chat import ChatClient  # The openai package is slow to import.
 
-        check_endpoint_url(base_url)
-        check_model_name(model)
+        check_endpoint_url(base_url, role)
+        check_model_name(model, role)
         if concurrency < 1 or timeout <= 0 or retries < 0:
-            raise InputError("the judge needs concurrency ≥ 1, timeout > 0 and retries ≥ 0")
+            raise InputError(f"the {role} needs concurrency ≥ 1, timeout > 0 and retries ≥ 0")
         self.name = model
         self.identity, self.former_identities = endpoint_identities(base_url, model)
         self._concurrency = concurrency
         self._retries = retries
         self._has_answered = False
-        self._chat = ChatClient(base_url, model, api_key_env, timeout)
+        self._chat = ChatClient(base_url, model, api_key_env, timeout, role)
 
     def ask(self, questions: Sequence[Question], ledger: Ledger) -> None:
         stop = threading.Event()

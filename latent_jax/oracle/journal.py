@@ -17,6 +17,7 @@ class Journal:
         self._path = path
         path.parent.mkdir(parents=True, exist_ok=True)
         content = path.read_bytes() if path.exists() else b""
+        self._size = len(content)
         if _HEADER.startswith(content):
             self._write(_HEADER[len(content) :])
         elif not content.startswith(_HEADER):
@@ -25,11 +26,17 @@ class Journal:
             self._write(b"\n")
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for line in self._path.read_bytes().splitlines()[1:]:
+        content = self._path.read_bytes()
+        self._size = len(content)
+        for line in content.splitlines()[1:]:
             try:
                 yield json.loads(line)
             except ValueError:
                 continue  # Torn by a kill or a full disk
+
+    def has_news(self) -> bool:
+        """Whether another writer has added to the file since it was last read."""
+        return self._path.stat().st_size != self._size
 
     def append(self, record: Mapping[str, Any]) -> None:
         self._write(json.dumps(record).encode() + b"\n")
@@ -37,3 +44,4 @@ class Journal:
     def _write(self, data: bytes) -> None:
         with self._path.open("ab") as file:
             file.write(data)
+        self._size += len(data)

@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,10 +21,15 @@ _TEMPLATE_TOKENS = 64  # Room for what a chat template adds
 
 @dataclasses.dataclass(frozen=True)
 class Budget:
-    """The most that one model may be asked, over all runs that share a file of answers."""
+    """The most that one model may be asked, over all runs that share a file of answers.
+
+    Attributes:
+        set_by: What a message tells the user to raise.
+    """
 
     requests: int | None = None
     tokens: int | None = None
+    set_by: str = "the budget"
 
     def __post_init__(self) -> None:
         if min(self.requests or 0, self.tokens or 0) < 0:
@@ -63,6 +68,10 @@ class Ledger:
     A request is charged at its worst case before it is sent, and corrected when its reply comes.
     Unusable replies count only under the `max_tokens` that they had, so a new one tries afresh.
     What the file holds under one of `former_identities` counts as this model's from then on.
+
+    Attributes:
+        requests: Of this model, in the whole file. So are `tokens`.
+        booked: The requests and tokens that were booked through this object.
     """
 
     def __init__(
@@ -77,11 +86,8 @@ class Ledger:
             raise InputError("the judge needs max_tokens ≥ 1")
         self.max_tokens = max_tokens
         self.budget = budget
-        self.requests = self.tokens = 0
-        self.latest: dict[str, Request] = {}
+        self.booked = {"requests": 0, "tokens": 0}
         self._model = _digest(identity)[:12]
-        self._answers: dict[str, str] = {}
-        self._failures: collections.Counter[str] = collections.Counter()
         self._lock = threading.Lock()
         self._journal = None if path is None else Journal(Path(path))
         records = list(self._journal or ())
@@ -91,6 +97,20 @@ class Ledger:
             if self._journal is not None and former in stored and former not in self._former:
                 self._journal.append({"model": self._model, "also": former})
                 self._former.append(former)
+        self._load(records)
+
+    def catch_up(self) -> None:
+        """Reads what was booked in the same file meanwhile, as by the model's other role."""
+        with self._lock:
+            if self._journal is not None and self._journal.has_news():
+                self._load(self._journal)
+
+    def _load(self, records: Iterable[dict[str, Any]]) -> None:
+        self.requests = self.tokens = 0
+        self.latest: dict[str, Request] = {}
+        self.answered_tasks: set[str | None] = set()
+        self._answers: dict[str, str] = {}
+        self._failures: collections.Counter[str] = collections.Counter()
         for record in records:
             if record["model"] in (self._model, *self._former) and "key" in record:
                 self._apply(record)
@@ -134,6 +154,7 @@ class Ledger:
         outcome: dict[str, Any] = {}
         if reply.text is not None:
             outcome["answer"] = reply.text if question.parse(reply.text) else None
+            outcome["task"] = question.task.name
         with self._lock:
             request = self.latest.get(self.key(question))
             correction = 0
@@ -145,6 +166,9 @@ class Ledger:
         record = {"model": self._model, "key": self.key(question), **fields}
         if self._journal is not None:
             self._journal.append(record)
+        if "max_tokens" in record:
+            self.booked["requests"] += 1
+        self.booked["tokens"] += record["tokens"]
         self._apply(record)
 
     def _apply(self, record: dict[str, Any]) -> None:
@@ -158,6 +182,7 @@ class Ledger:
             return
         if record.get("answer"):
             self._answers[key] = record["answer"]
+            self.answered_tasks.add(record.get("task"))
         if request:
             self.latest[key] = request._replace(awaited=False)
             if record.get("answer", "") is None and request.max_tokens == self.max_tokens:

@@ -31,17 +31,20 @@ class LocalBackend:
     task's balanced anchors. For a model that gets those right, nothing changes.
     """
 
-    def __init__(self, model: "LanguageModel", revision: str | None = None) -> None:
+    def __init__(
+        self, model: "LanguageModel", revision: str | None = None, *, role: str = "judge"
+    ) -> None:
         """`revision` is the name by which stored answers know the weights, if not their own."""
         if not model.tokenizer.has_chat_template:
             raise InputError(
-                f"the judge {model.name} has no chat template; use an instruction-tuned model"
+                f"the {role} {model.name} has no chat template; use an instruction-tuned model"
             )
         self.name = model.name
         fingerprint = f"{revision or model.checkpoint.revision}:{model.dtype.name}"
         self.identity = json.dumps(["local", fingerprint])
         self.former_identities: tuple[str, ...] = ()
         self._model = model
+        self._role = role
         self._priors: dict[Task, Float[np.ndarray, "choices"]] = {}
 
     def ask(self, questions: Sequence[Question], ledger: Ledger) -> None:
@@ -96,7 +99,7 @@ class LocalBackend:
         choices = [encode(f"{prefix} {choice}")[len(encode(prefix)) :] for choice in task.choices]
         scores = self._model.log_likelihoods(prompts, choices)
         if not np.isfinite(scores).all():
-            raise InputError(f"the judge {self.name} overflowed; load it in float32")
+            raise InputError(f"the {self._role} {self.name} overflowed; load it in float32")
         return _normalise(scores)
 
 

@@ -19,7 +19,7 @@ from latent_jax.errors import AwaitingAnswers, DamagedFile, InputError
 from latent_jax.pipeline import multihost, opening, publishing, residuals, resources
 from latent_jax.pipeline.catalogue import STAGES, commands
 from latent_jax.pipeline.inputs.context import Context
-from latent_jax.pipeline.inputs.judge import JUDGE
+from latent_jax.pipeline.inputs.judge import ROLES
 from latent_jax.pipeline.inputs.model import MODEL
 from latent_jax.pipeline.plan import Job, Plan
 from latent_jax.pipeline.stage import Place, Stage, call
@@ -125,7 +125,7 @@ class _Run:
         self._folder = plan.context.folder
         self._finished: set[str] = set()
         self._restarted: set[Path] = set()
-        entry.spent = plan.value(JUDGE).spent
+        entry.spent = plan.value(ROLES).spent
 
     def to_the_end(self) -> None:
         self._prepare()

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from latent_jax import files, oracle
 from latent_jax.crosscoder.settings import SpanSettings
+from latent_jax.errors import InputError
 from latent_jax.oracle.settings import FeatureSettings
-from latent_jax.pipeline.inputs.judge import JUDGE, Judge
-from latent_jax.pipeline.stage import Input, choice, stage
+from latent_jax.pipeline.inputs.judge import EXPLAINER, Judge
+from latent_jax.pipeline.stage import Input, Need, choice, stage
 from latent_jax.pipeline.stages.spans import DICTIONARY, Dictionary, spans
 from latent_jax.pipeline.store.result import Result, Summary
 from latent_jax.report import soundness_findings
@@ -18,20 +19,43 @@ from latent_jax.settings import Seed
 
 @choice(settings=FeatureSettings)
 def explainer(settings: FeatureSettings) -> Input | None:
-    return JUDGE if settings.explainer == "oracle" else None
+    return EXPLAINER if settings.explainer == "oracle" else None
 
 
 def _needs(
     judge: Judge | None, dictionary: Dictionary, settings: FeatureSettings, length: SpanSettings
-) -> Iterator[str]:
+) -> Iterator[Need | str]:
     if judge:
-        cost = judge.forecast(settings.explained(dictionary.features), length.span_tokens)
+        yield from judge.needs
+        count = settings.explained(dictionary.features)
+        cost = judge.forecast(count, length.span_tokens)
         yield f"Explanations take about {cost} of {judge.settings.model}."
+        if excess := _excess(judge.budget, count, length):
+            yield f"That is {excess}."
 
 
-def _prepare(judge: Judge | None) -> None:
-    if judge:
-        judge.connect()
+def _prepare(
+    judge: Judge | None, dictionary: Dictionary, settings: FeatureSettings, length: SpanSettings
+) -> None:
+    if not judge:
+        return
+    excess = _excess(judge.budget, settings.explained(dictionary.features), length)
+    if excess and not judge.has_explained():  # Stored answers may make up the difference.
+        raise InputError(f"explanations may take {excess}")
+    judge.connect()
+
+
+def _excess(budget: oracle.Budget, features: int, length: SpanSettings) -> str | None:
+    """Words for a forecast that passes the budget."""
+    requests, tokens = oracle.forecast(features, length.span_tokens, 0)
+    costs = {"requests": (requests, budget.requests), "tokens": (tokens, budget.tokens)}
+    for unit, (cost, limit) in costs.items():
+        if limit is not None and cost > limit:
+            return (
+                f"{cost - limit:,} {unit} more than the budget of {limit:,}: raise "
+                f"{budget.set_by}, or lower features.max_explained"
+            )
+    return None
 
 
 @stage(
