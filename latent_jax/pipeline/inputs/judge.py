@@ -76,7 +76,7 @@ class Judge(Identified):
         keys = dict.fromkeys(limits, "")
         for unit in limits:
             name = f"budget_{unit}"
-            values = {f"{own.role}.{name}": getattr(own.settings, name) for own in holders}
+            values = {f"{own.role}.{name}": dict(own.settings)[name] for own in holders}
             given = {key: value for key, value in values.items() if value is not None}
             if given:
                 limits[unit] = min(given.values())
