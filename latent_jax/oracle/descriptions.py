@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from latent_jax.errors import InputError
 from latent_jax.oracle.asking import Oracle
 from latent_jax.oracle.lexical import explain_lexically
 from latent_jax.oracle.records import Explanation, Span
@@ -58,12 +57,7 @@ def describe_features(
 def _explain(features: list[list[Span]], oracle: Oracle | None) -> list[Explanation]:
     if oracle:
         explanations = oracle.explain(features)
-        if oracle.budget_spent:
-            raise InputError(
-                f"the budget ran out while features were being explained. {oracle.spending()} "
-                "The answers are kept: raise judge.budget_requests or judge.budget_tokens, or "
-                "lower features.max_explained"
-            )
+        oracle.require_finished("features were being explained")
         return explanations
     explanations = []
     with progress_bar("Explaining", len(features), "feature") as bar:

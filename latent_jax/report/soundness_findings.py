@@ -12,7 +12,7 @@ _STOPS = {
     "registry": "Sampling stopped when the rules ran out.",
     "judge": "Sampling stopped after its first round.",
 }
-_CUT_OFF = "If replies were cut off, a larger judge.max_tokens asks for them again."
+_CUT_OFF = "If replies were cut off, a larger {}.max_tokens asks for them again."
 
 
 def traces(summary: Summary) -> Iterator[Finding]:
@@ -52,7 +52,8 @@ def features(summary: Summary) -> Iterator[Finding]:
             "were graded."
         )
     if summary["unanswered"]:
-        sentences.append(f"Features with no usable reply: {summary['unanswered']:,}. {_CUT_OFF}")
+        sentences.append(f"Features with no usable reply: {summary['unanswered']:,}.")
+        sentences.append(_CUT_OFF.format("explainer"))
     yield Finding(
         f"{summary['passed']:,} of {summary['explained']:,} features have a description that fits their top "
         "spans.",
@@ -108,7 +109,7 @@ def judge(summary: Summary) -> Iterator[Finding]:
         f"{summary['sampled']:,} sampled rules. {_STOPS[summary['stopped']]}"
     )
     if summary["missing"]:
-        detail += f" {_CUT_OFF}"
+        detail += " " + _CUT_OFF.format("judge")
     if check["competent"]:
         yield Finding("The judge passes its check.", detail)
         if "false_strict" in summary:  # An older method did not measure it.
