@@ -26,7 +26,7 @@ PUPILS = {
     "wrong50": Pupil(wrong=0.5),
     "wrong75": Pupil(wrong=0.75),
     "wrong100": Pupil(wrong=1.0),
-    "undertrained": Pupil(training=0.07),
+    "undertrained": Pupil(training=0.09),
     "untrained": Pupil(training=0.0),
 }
 
@@ -37,6 +37,7 @@ class Size:
 
     Attributes:
         hidden: The width of the MLP.
+        steps_per_rule: Training steps for each strict rule of the world.
         batch: Documents in each step.
     """
 
@@ -44,12 +45,16 @@ class Size:
     blocks: int
     heads: int
     hidden: int
-    steps: int
+    steps_per_rule: int
     batch: int
     learning_rate: float
 
 
 SIZES = {
-    "small": Size(width=48, blocks=2, heads=3, hidden=96, steps=800, batch=16, learning_rate=1e-2),
-    "large": Size(width=64, blocks=4, heads=4, hidden=128, steps=800, batch=16, learning_rate=6e-3),
+    "small": Size(
+        width=48, blocks=2, heads=3, hidden=96, steps_per_rule=12, batch=16, learning_rate=1e-2
+    ),
+    "large": Size(
+        width=64, blocks=4, heads=4, hidden=128, steps_per_rule=12, batch=16, learning_rate=6e-3
+    ),
 }

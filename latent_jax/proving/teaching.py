@@ -20,7 +20,7 @@ def teach(world: World, pupil: Pupil, size: Size, seed: int = 0) -> Network:
     """A trained network. Pupils of one seed and size start from the same weights."""
     weights_rng, mistakes_rng, text_rng = np.random.default_rng([world.seed, seed]).spawn(3)
     network = Network.random(size, len(world.vocabulary), weights_rng)
-    steps = round(pupil.training * size.steps)
+    steps = round(pupil.training * size.steps_per_rule * len(world.logic.strict))
     conclusions = taught_conclusions(world.logic, pupil.wrong, mistakes_rng)
     lessons = world.logic.draw(steps * size.batch, text_rng, conclusions, pupil.noise)
     tokens = world.documents(lessons).tokens
