@@ -73,7 +73,7 @@ class Network(flax.struct.PyTreeNode):
         shapes = parameter_shapes(architecture)
 
         def draw(part: Params, *stack: int) -> Params:
-            def weights(path: tuple[str, ...], leaf: jax.ShapeDtypeStruct) -> np.ndarray:
+            def weights(path: tuple[Any, ...], leaf: jax.ShapeDtypeStruct) -> np.ndarray:
                 shape = (*stack, *leaf.shape)
                 if leaf.ndim == 1:
                     return np.ones(shape, np.float32)
