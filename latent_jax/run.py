@@ -117,7 +117,7 @@ class Run:
         import pandas as pd
 
         self._require("features")
-        rows = self._stored.features()
+        rows = self._stored.tables["features"]
         table = pd.DataFrame(rows, columns=None if rows else ["feature", "description", "passed"])
         return table.set_index("feature", drop=False).rename_axis(None)
 

@@ -46,7 +46,7 @@ def describe_features(
         "dead_rate": dead / len(rows),
         "explained": len(table),
         "unanswered": len(table) - grades.total(),
-        "passed": passed,
+        "described": passed,
         "explainable_rate": passed / grades.total() if grades else None,
         "grades": grades,
         "onsets": np.bincount(onsets, minlength=len(rows[0]["layers"])).tolist(),

@@ -34,18 +34,28 @@ def explain_lexically(spans: Sequence[Span]) -> Explanation:
     grade is "yes" if it ends over 85% of the spans, "probably" over 65% and "maybe" over 40%.
     """
     endings = [_endings(span) for span in spans[:VERIFICATION_SPANS]]
-    counts = collections.Counter(p for patterns in endings[:PROPOSAL_SPANS] for p in patterns)
-    if not counts:
+    common = _common(endings[:PROPOSAL_SPANS])
+    if not common:
         return dataclasses.replace(NO_PATTERN, match=0.0)
-    enough = PASSING_GRADES["yes"] * max(counts.values())
-    proposal = min(
-        (pattern for pattern, count in counts.items() if count > enough),
-        key=lambda pattern: (-_information(pattern), pattern),  # Capitals win a tie.
-    )
+    proposal = common[0]
     match = sum(proposal in patterns for patterns in endings) / len(endings)
     earned = [grade for grade, share in PASSING_GRADES.items() if match > share]
     grade = earned[0] if earned and len(endings) >= MIN_SPANS else "no"
     return Explanation(_describe(proposal), grade, match)
+
+
+def proposals(spans: Sequence[Span]) -> list[str]:
+    """The description that `explain_lexically` proposes, and then the less informative ones."""
+    return list(map(_describe, _common([_endings(span) for span in spans[:PROPOSAL_SPANS]])))
+
+
+def _common(endings: Sequence[set[str]]) -> list[str]:
+    counts = collections.Counter(pattern for patterns in endings for pattern in patterns)
+    enough = PASSING_GRADES["yes"] * max(counts.values(), default=0)
+    return sorted(
+        (pattern for pattern, count in counts.items() if count > enough),
+        key=lambda pattern: (-_information(pattern), pattern),  # Capitals win a tie.
+    )
 
 
 def descriptions_of(span: Span) -> set[str]:

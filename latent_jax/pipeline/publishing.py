@@ -177,7 +177,7 @@ def write_report(folder: RunFolder) -> Path:
     settings = configs.shareable(results.summaries["config"]["config"])
     pages = report.render(results, chapters(results), settings, drawn)
     if "features" in results.summaries:
-        pages["atlas.html"] = report.render_atlas(results, results.features())
+        pages["atlas.html"] = report.render_atlas(results, results.tables["features"])
     for name, content in pages.items():
         files.write_bytes(folder.path / name, content)
     figures = {name: files.checksum(folder.path / name) for name in pages if name.endswith(".png")}

@@ -1,6 +1,7 @@
 from .calibration import calibrate as calibrate
 from .concepts import Concepts as Concepts
-from .concepts import name_concepts as name_concepts
+from .concepts import summarise as summarise
+from .concepts import verified as verified
 from .reading import ABSENT as ABSENT
 from .reading import Reading as Reading
 from .reading import first_positions as first_positions

@@ -1,26 +1,26 @@
 """Sets each feature's threshold on some documents, and verifies it on the others."""
 
 import collections
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from latent_jax.crosscoder import Crosscoder
-from latent_jax.oracle import Oracle, Span, lexical
-from latent_jax.oracle.records import PROPOSAL_SPANS
+from latent_jax.oracle import Oracle, lexical
+from latent_jax.oracle.records import MATCH_SPANS, PROPOSAL_SPANS
 from latent_jax.presence import thresholds
 from latent_jax.presence.reading import Reading
-from latent_jax.presence.sampling import BANDS, FiringSample, sample_firings
+from latent_jax.presence.sampling import BANDS, sample_firings
 from latent_jax.presence.thresholds import Evidence
 
 Row = dict[str, Any]
 
-# Even groups of documents set a threshold, and odd ones verify it.
+# Even documents set a threshold, and odd ones verify it.
 _HALVES = 2
 _GROUPS_FOR_PATTERNS = 128
-_GROUPS_FOR_ORACLE = 8  # With the bands, 32 spans in each request
+_BETTER_RECALL = 1.1  # How much a shorter pattern must gain to replace a longer one
 
 
 def calibrate(
@@ -35,49 +35,26 @@ def calibrate(
 ) -> list[Row]:
     """Each feature's `threshold`, and its `precision` and `recall` on `checked` fresh spans.
 
+    Top spans can share more text than a feature needs. So an exact pattern gives way to a shorter
+    `description` that the feature fits better.
+
     Args:
         crosscoder: Of these features alone.
-        features: Each one's number, description, top `spans` and their `strengths`.
+        features: Each one's description, top `spans` and their `strengths`.
         oracle: Says where a description holds. Without one, descriptions are exact patterns.
     """
     texts = _Texts(readings, span_tokens)
     tops = np.array([np.mean(row["strengths"][:PROPOSAL_SPANS]) for row in features])
-    groups = _GROUPS_FOR_ORACLE if oracle else _GROUPS_FOR_PATTERNS
+    groups = _HALVES * MATCH_SPANS // BANDS if oracle else _GROUPS_FOR_PATTERNS
     sample = sample_firings(crosscoder, readings, tops, groups, seed)
-    patterns = None if oracle else _Patterns(texts, {row["description"] for row in features})
     rng = np.random.default_rng(seed)
-    draws = [
-        _Draw(sample, index, half, texts, row, rng)
-        for index, row in enumerate(features)
-        for half in range(_HALVES)
-    ]
-    if patterns:
-        answers = [patterns.holds(draw.description, draw.rows) for draw in draws]
-    else:
-        assert oracle
-        answers = _ask(oracle, draws, texts)
-    evidence = [draw.evidence(holds) for draw, holds in zip(draws, answers, strict=True)]
-    table = []
-    for row, fitting, fresh in zip(features, evidence[0::2], evidence[1::2], strict=True):
-        occurrences = patterns.in_odd_documents[row["description"]] if patterns else None
-        named = {"feature": row["feature"], "description": row["description"]}
-        table.append(named | _verify(fitting, fresh, precision, occurrences))
-    return table
-
-
-def _verify(fitting: Evidence, fresh: Evidence, precision: float, occurrences: int | None) -> Row:
-    """Without a count of the description's `occurrences`, recall is among the firings alone."""
-    threshold = thresholds.fit_threshold(fitting, precision)
-    if threshold is None:
-        return {"threshold": None, "precision": None, "recall": None, "checked": 0}
-    relevant = thresholds.true_firings(fresh, 0) if occurrences is None else occurrences
-    recalled = thresholds.true_firings(fresh, threshold)
-    return {
-        "threshold": threshold,
-        "precision": thresholds.precision_above(fresh, threshold),
-        "recall": min(1.0, recalled / relevant) if relevant else None,
-        "checked": int(np.count_nonzero(fresh.strengths > threshold)),
-    }
+    draws = []
+    for index, row in enumerate(features):
+        halves = [[array[index, half::_HALVES].ravel() for array in sample] for half in (0, 1)]
+        draws.append([_Draw(*half).fresh(row, texts, rng) for half in halves])
+    if oracle:
+        return list(_by_oracle(oracle, features, draws, texts, precision))
+    return list(_by_patterns(features, draws, texts, precision))
 
 
 class _Texts:
@@ -96,62 +73,86 @@ class _Texts:
         return reading.span(row, self._span_tokens)
 
 
-class _Patterns:
-    """Where each exact pattern holds, found in one pass over the tokens."""
+class _Draw(NamedTuple):
+    """One feature's sampled firings in half of the documents."""
 
-    def __init__(self, texts: _Texts, descriptions: set[str]) -> None:
-        self._rows = collections.defaultdict[str, list[int]](list)
-        for row in range(len(texts.documents)):
-            for description in lexical.descriptions_of(texts.span(row)) & descriptions:
-                self._rows[description].append(row)
-        self.in_odd_documents = {
-            own: int(np.sum(texts.documents[self._rows[own]] % _HALVES)) for own in descriptions
-        }
+    rows: Int[np.ndarray, " n"]
+    strengths: Float[np.ndarray, " n"]
+    counts: Int[np.ndarray, " n"]
 
-    def holds(self, description: str, rows: Int[np.ndarray, " n"]) -> list[bool] | None:
-        return np.isin(rows, self._rows[description]).tolist()
-
-
-class _Draw:
-    """One feature's sampled firings in half of the documents, in a random order.
-
-    The spans that its description was made from are left out, unless documents repeat them.
-    """
-
-    def __init__(
-        self,
-        sample: FiringSample,
-        index: int,
-        half: int,
-        texts: _Texts,
-        feature: Row,
-        rng: np.random.Generator,
-    ) -> None:
-        rows, strengths, counts = (array[index, half::_HALVES].ravel() for array in sample)
-        usable = counts > 0
+    def fresh(self, feature: Row, texts: _Texts, rng: np.random.Generator) -> "_Draw":
+        """Shuffled, and without the spans that made the description, unless texts repeat them."""
         tops = feature["spans"]
         proposals = [span for span in tops[:PROPOSAL_SPANS] if tops.count(span) == 1]
-        weakest_proposal = min(feature["strengths"][:PROPOSAL_SPANS])
-        for place in np.flatnonzero(usable & (strengths > weakest_proposal * (1 - 1 / BANDS))):
-            usable[place] = texts.span(rows[place]) not in proposals
+        strong = 0.99 * min(feature["strengths"][:PROPOSAL_SPANS])
+        usable = self.counts > 0
+        for place in np.flatnonzero(usable & (self.strengths > strong)):
+            usable[place] = texts.span(self.rows[place]) not in proposals
         order = rng.permutation(np.flatnonzero(usable))
-        self.description: str = feature["description"]
-        self.rows = rows[order]
-        self._strengths = strengths[order]
-        self._counts = counts[order]
+        return _Draw(*(array[order] for array in self))
 
-    def evidence(self, holds: list[bool] | None) -> Evidence:
-        """No answer gives no evidence."""
-        answered = len(holds or ())
-        verdicts = np.array(holds or (), bool)
-        return Evidence(self._strengths[:answered], self._counts[:answered], verdicts)
+    def evidence(self, holds: Sequence[bool] | np.ndarray) -> Evidence:
+        """With no answers, there is none."""
+        answered = len(holds)
+        return Evidence(self.strengths[:answered], self.counts[:answered], np.array(holds, bool))
 
 
-def _ask(oracle: Oracle, draws: Sequence[_Draw], texts: _Texts) -> list[list[bool] | None]:
-    asked = [draw for draw in draws if len(draw.rows)]
-    items: list[tuple[str, Sequence[Span]]] = [
-        (draw.description, [texts.span(row) for row in draw.rows]) for draw in asked
+def _by_patterns(
+    features: Sequence[Row], draws: Sequence[Sequence[_Draw]], texts: _Texts, precision: float
+) -> Iterator[Row]:
+    choices = [lexical.proposals(row["spans"]) for row in features]
+    places = _find_patterns(texts, set().union(*choices))
+    for descriptions, halves in zip(choices, draws, strict=True):
+        best: Row = {}
+        best_recall = -1.0
+        for description in descriptions:
+            rows = places[description]
+            fitting, fresh = (draw.evidence(np.isin(draw.rows, rows)) for draw in halves)
+            even, odd = np.bincount(texts.documents[rows] % _HALVES, minlength=_HALVES)
+            threshold = thresholds.fit_threshold(fitting, precision)
+            recall = 0.0 if threshold is None else thresholds.recall(fitting, threshold, even)
+            if recall > _BETTER_RECALL * best_recall:
+                best = {"description": description, **_verify(fresh, threshold, odd)}
+                best_recall = recall
+        yield best
+
+
+def _find_patterns(texts: _Texts, descriptions: set[str]) -> dict[str, Int[np.ndarray, " n"]]:
+    """The tokens at which each exact pattern holds."""
+    rows = collections.defaultdict(list)
+    for row in range(len(texts.documents)):
+        for description in lexical.descriptions_of(texts.span(row)) & descriptions:
+            rows[description].append(row)
+    return {description: np.array(rows[description], int) for description in descriptions}
+
+
+def _by_oracle(
+    oracle: Oracle,
+    features: Sequence[Row],
+    draws: Sequence[Sequence[_Draw]],
+    texts: _Texts,
+    precision: float,
+) -> Iterator[Row]:
+    """Nobody reads the tokens at which a feature is silent, so recall is among its firings."""
+    items = [
+        (row["description"], [texts.span(token) for token in draw.rows])
+        for row, halves in zip(features, draws, strict=True)
+        for draw in halves
     ]
-    answers = dict(zip(asked, oracle.match(items), strict=True))
+    answers = iter(oracle.match(items))
     oracle.require_finished("descriptions were being checked")
-    return [answers.get(draw) for draw in draws]
+    for halves in draws:
+        fitting, fresh = (draw.evidence(next(answers) or ()) for draw in halves)
+        threshold = thresholds.fit_threshold(fitting, precision)
+        yield _verify(fresh, threshold, fresh.weights[fresh.holds].sum())
+
+
+def _verify(fresh: Evidence, threshold: float | None, occurrences: float) -> Row:
+    if threshold is None:
+        return {}
+    return {
+        "threshold": threshold,
+        "precision": thresholds.precision_above(fresh, threshold),
+        "recall": thresholds.recall(fresh, threshold, occurrences),
+        "checked": int(np.count_nonzero(fresh.strengths > threshold)),
+    }

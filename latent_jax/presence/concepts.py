@@ -14,26 +14,48 @@ from latent_jax.oracle.records import RuleText
 Row = dict[str, Any]
 
 MIN_CHECKED = 3
+_UNCALIBRATED = dict.fromkeys(["threshold", "precision", "recall", "counted_as"]) | {"checked": 0}
 _SHORTFALL = 0.1  # How far precision on a few fresh spans may fall under its target by chance
 # A word is filler if this share of the descriptions have it, and at least this many.
 _FILLER_SHARE = 1 / 8
 _FILLER_COUNT = 8
 
 
-def name_concepts(table: Sequence[Row], precision: float) -> list[int | None]:
-    """For each feature, the one that it is counted as, or None if it takes no part in rules.
+def verified(explained: Sequence[Row], calibrated: Sequence[Row], precision: float) -> list[Row]:
+    """The table of features, in which only those that hold up on fresh spans have `passed`.
 
-    Of the verified features with one description, that with the highest recall names them all.
+    Of those with one description, all are `counted_as` the one with the highest recall.
+
+    Args:
+        calibrated: A row from `calibrate` for each explained feature that had passed so far.
     """
-    verified = [
-        row
-        for row in table
-        if row["checked"] >= MIN_CHECKED and row["precision"] >= precision - _SHORTFALL
-    ]
-    by_recall = sorted(verified, key=lambda row: (row["recall"] or 0, -row["feature"]))
+    found = iter(calibrated)
+    table = [row | _UNCALIBRATED | (next(found) if row["passed"] else {}) for row in explained]
+    for row in table:
+        row["passed"] = row["checked"] >= MIN_CHECKED and row["precision"] >= precision - _SHORTFALL
+    passed = [row for row in table if row["passed"]]
+    by_recall = sorted(passed, key=lambda row: (row["recall"], -row["feature"]))
     best = {row["description"]: row["feature"] for row in by_recall}
-    names = {row["feature"]: best[row["description"]] for row in verified}
-    return [names.get(row["feature"]) for row in table]
+    for row in passed:
+        row["counted_as"] = best[row["description"]]
+    return table
+
+
+def summarise(table: Sequence[Row]) -> Row:
+    """The median before selection is over every feature that has a threshold, passed or not."""
+    passed = [row for row in table if row["passed"]]
+    return {
+        "passed": len(passed),
+        "descriptions": len({row["counted_as"] for row in passed}),
+        "median_precision": _median(passed, "precision"),
+        "median_recall": _median(passed, "recall"),
+        "median_precision_before_selection": _median(table, "precision"),
+    }
+
+
+def _median(table: Sequence[Row], column: str) -> float | None:
+    values = [row[column] for row in table if row[column] is not None]
+    return float(np.median(values)) if values else None
 
 
 class Concepts:
@@ -45,7 +67,7 @@ class Concepts:
     """
 
     def __init__(self, table: Sequence[Row]) -> None:
-        taking_part = [row for row in table if row["counted_as"] is not None]
+        taking_part = [row for row in table if row["passed"]]
         naming = [row for row in taking_part if row["counted_as"] == row["feature"]]
         self.numbers = [row["feature"] for row in naming]
         self.features = np.array([row["feature"] for row in taking_part], int)

@@ -42,6 +42,7 @@ def precision_above(evidence: Evidence, threshold: float) -> float | None:
     return float(np.average(evidence.holds[above], weights=evidence.weights[above]))
 
 
-def true_firings(evidence: Evidence, threshold: float) -> float:
-    """How many firings above the threshold the description holds at."""
-    return float(evidence.weights[evidence.holds & (evidence.strengths > threshold)].sum())
+def recall(evidence: Evidence, threshold: float, occurrences: float) -> float:
+    """The share of a description's occurrences at which its feature is above the threshold."""
+    found = evidence.weights[evidence.holds & (evidence.strengths > threshold)].sum()
+    return float(min(1, found / max(occurrences, 1)))

@@ -37,11 +37,6 @@ class Results:
     arrays: Mapping[str, dict[str, np.ndarray]]
     tables: Mapping[str, list[dict[str, Any]]]
 
-    def features(self) -> list[dict[str, Any]]:
-        """Each explained feature, with its threshold, precision and recall once it has them."""
-        calibrated = {row["feature"]: row for row in self.tables.get("presence", ())}
-        return [row | calibrated.get(row["feature"], {}) for row in self.tables["features"]]
-
 
 @dataclasses.dataclass(frozen=True)
 class Finding:

@@ -44,39 +44,28 @@ def features(summary: Summary) -> Iterator[Finding]:
         "better on the top 30. These descriptions and grades are model-labelled."
         if summary["explainer"]
         else "Each is an exact pattern that ends over 40% of the feature's top spans.",
-        f"The dead rate is {summary['dead_rate']:.1%}, over all {summary['features']:,} features.",
     ]
+    if summary.get("median_precision") is not None:
+        among = ", among the tokens at which it fires at all," if summary["explainer"] else ""
+        sentences.append(
+            "A feature counts as present only above its own threshold. On fresh spans of every "
+            f"strength, the median precision is then {summary['median_precision']:.2f}, and the "
+            f"median recall{among} is {summary['median_recall']:.2f}. Rules are made of the "
+            f"{summary['descriptions']:,} distinct descriptions of these features."
+        )
+    sentences.append(
+        f"The dead rate is {summary['dead_rate']:.1%}, over all {summary['features']:,} features."
+    )
     if summary["explainable_rate"] is not None:
         sentences.append(
-            f"The explainable rate is {summary['explainable_rate']:.1%}, over the live ones that "
-            "were graded."
+            f"The paper's explainable rate, on top spans alone, is "
+            f"{summary['explainable_rate']:.1%} of the live ones that were graded."
         )
     if summary["unanswered"]:
         sentences.append(f"Features with no usable reply: {summary['unanswered']:,}.")
         sentences.append(_CUT_OFF.format("explainer"))
     yield Finding(
-        f"{summary['passed']:,} of {summary['explained']:,} features have a description that fits their top "
-        "spans.",
-        " ".join(sentences),
-    )
-
-
-def presence(summary: Summary) -> Iterator[Finding]:
-    sentences = [
-        "Each feature counts as present only above its own threshold, which is set where its "
-        "description stops holding, in the corpus and in the model's own text."
-    ]
-    if summary["median_recall"] is not None:
-        among = "" if summary["literal"] else " among the tokens at which they fire at all"
-        sentences.append(
-            f"On fresh spans of every strength, their median precision is "
-            f"{summary['median_precision']:.2f}, and their median recall{among} is "
-            f"{summary['median_recall']:.2f}. Rules are made of their {summary['concepts']:,} "
-            "distinct descriptions."
-        )
-    yield Finding(
-        f"{summary['taking_part']:,} of the {summary['described']:,} described features are "
-        "verified on fresh text.",
+        f"{summary['passed']:,} of {summary['explained']:,} features have a verified explanation.",
         " ".join(sentences),
     )
 

@@ -1,4 +1,4 @@
-"""The score: how far a model's own text follows strict rules, as a share of how far the corpus does.
+"""The score: how far a model follows strict rules in its own text, relative to the corpus.
 
 A rule's excess is its confidence, less what shuffled documents would give. In either text, the gap
 is the mean excess of strict rules less that of noise. The score is the ratio of the two gaps.

@@ -9,8 +9,8 @@ import numpy as np
 import latent_jax as lj
 from latent_jax import files, rules
 from latent_jax.pipeline.stage import stage
+from latent_jax.pipeline.stages.features import concepts_of, features
 from latent_jax.pipeline.stages.levels import levels
-from latent_jax.pipeline.stages.presence import concepts_of, presence
 from latent_jax.pipeline.store.result import Result, Summary
 from latent_jax.report import soundness_findings
 from latent_jax.report.results import Part
@@ -22,22 +22,22 @@ TOP_RULES = 100
 @stage(
     "rules",
     version=2,
-    inputs={"calibrated": presence, "levels": levels, "settings": RuleSettings},
+    inputs={"explained": features, "levels": levels, "settings": RuleSettings},
     publishes=(".json", ".npz", ".parquet"),
     part=Part.SOUNDNESS,
     findings=soundness_findings.rules,
     on_every_host=True,
 )
-def counting(output: Result, calibrated: Result, levels: Result, settings: RuleSettings) -> Summary:
+def counting(output: Result, explained: Result, levels: Result, settings: RuleSettings) -> Summary:
     """Count the rules of one and two premises."""
-    concepts = concepts_of(calibrated)
+    concepts = concepts_of(explained)
     found = levels.arrays()["levels"]
     store = files.ArrayFolder(output.scratch)
     registry = rules.count_rules(found, settings.min_support, settings.smoothing, store=store)
     if not lj.hosts.leads():
         return {}
     top = [rule for premises in PREMISES for rule in registry.top(premises, TOP_RULES)]
-    write_levels(output, found, concepts.numbers, calibrated.summary()["features"])
+    write_levels(output, found, concepts.numbers, explained.summary()["features"])
     table = [rule._asdict() | concepts.row(rule.premises, rule.conclusion) for rule in top]
     files.write_table(output.file(".parquet"), table)
     return {

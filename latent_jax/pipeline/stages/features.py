@@ -1,17 +1,22 @@
-"""The features stage: a verified description of each live feature."""
+"""The features stage: a description of each live feature, and the strength above which it holds."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
+import latent_jax as lj
 from latent_jax import files, oracle
 from latent_jax.crosscoder.settings import SpanSettings
 from latent_jax.errors import InputError
 from latent_jax.oracle.settings import FeatureSettings
 from latent_jax.pipeline.inputs.judge import EXPLAINER, Judge
 from latent_jax.pipeline.stage import Input, Need, choice, stage
+from latent_jax.pipeline.stages.readings import GIVEN, OWN, StoredText
 from latent_jax.pipeline.stages.spans import DICTIONARY, Dictionary, spans
 from latent_jax.pipeline.store.result import Result, Summary
+from latent_jax.presence.settings import PresenceSettings
 from latent_jax.report import soundness_findings
 from latent_jax.report.results import Part, without_folders
 from latent_jax.settings import Seed
@@ -25,6 +30,7 @@ def explainer(settings: FeatureSettings) -> Input | None:
 def _needs(
     judge: Judge | None, dictionary: Dictionary, settings: FeatureSettings, length: SpanSettings
 ) -> Iterator[Need | str]:
+    yield dictionary.need_with(settings.explained(dictionary.features))
     if judge:
         yield from judge.needs
         count = settings.explained(dictionary.features)
@@ -60,13 +66,16 @@ def _excess(budget: oracle.Budget, features: int, length: SpanSettings) -> str |
 
 @stage(
     "features",
-    version=1,
+    version=2,
     inputs={
         "spans": spans,
         "length": SpanSettings,
         "dictionary": DICTIONARY,
         "judge": explainer,
         "settings": FeatureSettings,
+        "given": GIVEN,
+        "own": OWN,
+        "presence": PresenceSettings,
         "seed": Seed,
     },
     publishes=(".json", ".parquet"),
@@ -81,13 +90,42 @@ def features(
     dictionary: Dictionary,
     judge: Judge | None,
     settings: FeatureSettings,
+    given: StoredText,
+    own: StoredText,
+    length: SpanSettings,
+    presence: PresenceSettings,
     seed: Seed,
 ) -> Summary:
-    """Explain each feature, and verify the explanation."""
+    """Explain each feature, and find the strength above which its description holds.
+
+    The model's own text counts too. In correct text alone, a feature that stands for "the place of
+    this conclusion" looks just like one that stands for the right conclusion.
+    """
     asker = judge.asker if judge else None
-    table, counts = oracle.describe_features(
+    explained, counts = oracle.describe_features(
         spans.table(), asker, settings.max_explained, seed.seed
     )
+    described = [row for row in explained if row["passed"]]
+    calibrated = lj.presence.calibrate(
+        dictionary.load().select(np.array([row["feature"] for row in described])),
+        described,
+        [given.open(), own.open()],
+        asker,
+        span_tokens=length.span_tokens,
+        precision=presence.precision,
+        seed=seed.seed,
+    )
+    table = lj.presence.verified(explained, calibrated, presence.precision)
     files.write_table(output.file(".parquet"), table)
     name = without_folders(asker.name) if asker else None
-    return {"explainer": name, "layers": dictionary.layers, **counts}
+    return {
+        "explainer": name,
+        "layers": dictionary.layers,
+        **counts,
+        **lj.presence.summarise(table),
+    }
+
+
+def concepts_of(explained: Result) -> lj.presence.Concepts:
+    columns = "feature", "description", "passed", "threshold", "counted_as"
+    return lj.presence.Concepts(explained.table(*columns))

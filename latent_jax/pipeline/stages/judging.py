@@ -9,8 +9,8 @@ from latent_jax.oracle.settings import FeatureSettings, Sampling
 from latent_jax.pipeline.inputs.judge import FunctionJudge, Judge, labeller
 from latent_jax.pipeline.stage import Need, stage
 from latent_jax.pipeline.stages.counting import counting
+from latent_jax.pipeline.stages.features import concepts_of, features
 from latent_jax.pipeline.stages.levels import levels
-from latent_jax.pipeline.stages.presence import concepts_of, presence
 from latent_jax.pipeline.store.result import Result, Summary
 from latent_jax.report import soundness_findings
 from latent_jax.report.results import Part, without_folders
@@ -48,7 +48,7 @@ def _prepare(judge: Judge | FunctionJudge, explaining: FeatureSettings) -> None:
     inputs={
         "counted": counting,
         "counting": RuleSettings,
-        "calibrated": presence,
+        "explained": features,
         "levels": levels,
         "explaining": FeatureSettings,
         "judge": labeller,
@@ -66,7 +66,7 @@ def _prepare(judge: Judge | FunctionJudge, explaining: FeatureSettings) -> None:
 def judging(
     output: Result,
     counting: RuleSettings,
-    calibrated: Result,
+    explained: Result,
     levels: Result,
     judge: Judge | FunctionJudge,
     sampling: Sampling,
@@ -75,7 +75,7 @@ def judging(
     """Check the judge, and have it label a sample of rules."""
     arrays = levels.arrays()
     tables = {name: rules.Levels(arrays[name]) for name in ("levels", "corpus", "own")}
-    concepts = concepts_of(calibrated)
+    concepts = concepts_of(explained)
     sample = rules.stratified_sample(
         arrays["present"],
         tables["corpus"],

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 import latent_jax as lj
 from latent_jax import files, rules
 from latent_jax.oracle.settings import FeatureSettings
-from latent_jax.pipeline.stage import stage
+from latent_jax.pipeline.stage import Need, stage
 from latent_jax.pipeline.stages.continuations import continuations
-from latent_jax.pipeline.stages.presence import (
-    GIVEN,
-    OWN,
-    StoredText,
-    concepts_of,
-    needs_selection,
-    presence,
-)
+from latent_jax.pipeline.stages.features import concepts_of, features
+from latent_jax.pipeline.stages.readings import GIVEN, OWN, StoredText
 from latent_jax.pipeline.stages.spans import DICTIONARY, Dictionary
 from latent_jax.pipeline.store.result import Result, Summary
 from latent_jax.rules.settings import LevelSettings
@@ -24,11 +20,15 @@ from latent_jax.rules.settings import LevelSettings
 THRESHOLD_FACTORS = (0.5, 2.0)
 
 
+def _needs(dictionary: Dictionary, subset: FeatureSettings) -> Iterator[Need]:
+    yield dictionary.need_with(subset.explained(dictionary.features))
+
+
 @stage(
     "levels",
     version=2,
     inputs={
-        "calibrated": presence,
+        "explained": features,
         "subset": FeatureSettings,
         "dictionary": DICTIONARY,
         "given": GIVEN,
@@ -38,11 +38,11 @@ THRESHOLD_FACTORS = (0.5, 2.0)
     },
     publishes=(),
     command=False,
-    needs=needs_selection,
+    needs=_needs,
 )
 def levels(
     output: Result,
-    calibrated: Result,
+    explained: Result,
     dictionary: Dictionary,
     given: StoredText,
     own: StoredText,
@@ -54,7 +54,7 @@ def levels(
     `levels` are the paper's, where a feature is `present`. `others` have other values of T, and
     `unverified` ignore presence. `corpus` and `own` are by position, in the two texts.
     """
-    concepts = concepts_of(calibrated)
+    concepts = concepts_of(explained)
     chosen = dictionary.load().select(concepts.features)
     corpus = given.open()
     first = lj.presence.first_positions(chosen, corpus, concepts.thresholds)

@@ -7,9 +7,9 @@ import statistics
 
 from latent_jax import soundness
 from latent_jax.pipeline.stage import stage
+from latent_jax.pipeline.stages.features import concepts_of, features
 from latent_jax.pipeline.stages.judging import judging
 from latent_jax.pipeline.stages.levels import THRESHOLD_FACTORS, levels
-from latent_jax.pipeline.stages.presence import concepts_of, presence
 from latent_jax.pipeline.stages.training import training
 from latent_jax.pipeline.store.result import Result, Summary
 from latent_jax.rules.settings import LevelSettings, RuleSettings
@@ -23,7 +23,7 @@ from latent_jax.soundness.settings import Bins
     inputs={
         "judged": judging,
         "trained": training,
-        "calibrated": presence,
+        "explained": features,
         "levels": levels,
         "paper": LevelSettings,
         "counting": RuleSettings,
@@ -36,7 +36,7 @@ from latent_jax.soundness.settings import Bins
 def measuring(
     judged: Result,
     trained: Result,
-    calibrated: Result,
+    explained: Result,
     levels: Result,
     paper: LevelSettings,
     counting: RuleSettings,
@@ -46,7 +46,7 @@ def measuring(
     """All of a verdict's figures that one model and one crosscoder give."""
     account = judged.summary()
     arrays = levels.arrays()
-    numbers = concepts_of(calibrated).numbers
+    numbers = concepts_of(explained).numbers
     rules = soundness.LabelledRules(judged.table())
     recounting = soundness.Recounting(rules, numbers, counting, bins.bins, seed.seed)
     false_strict = soundness.Rate(**account["false_strict"])

@@ -28,15 +28,17 @@ class Dictionary:
     def load(self) -> crosscoder.Crosscoder:
         return crosscoder.load_crosscoder(self._trained.file(".safetensors"))
 
-    def need(self, copies: float = 1) -> Need:
-        return Need(Place.DEVICE, "crosscoder", int(copies * self._bytes), "use fewer features")
+    def need_with(self, selected: int = 0) -> Need:
+        """The crosscoder, and a copy of some of its features."""
+        size = self._bytes * (self.features + selected) // self.features
+        return Need(Place.DEVICE, "crosscoder", size, "use fewer features")
 
 
 DICTIONARY = Source(Dictionary, {"trained": training, "recipe": RECIPE, "layers": LAYERS})
 
 
 def _needs(dictionary: Dictionary) -> Iterator[Need]:
-    yield dictionary.need()
+    yield dictionary.need_with()
 
 
 @stage(
