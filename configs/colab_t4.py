@@ -27,4 +27,8 @@ def get_config(model: str = "Qwen/Qwen2.5-0.5B") -> ConfigDict:
     config.judge.model = "Qwen/Qwen2.5-1.5B-Instruct"
     config.judge.rules = 1000
     config.judge.max_rules = 8000
+
+    config.baselines.documents = 500
+    config.baselines.problems = 64
+    config.baselines.max_new_tokens = 384
     return config

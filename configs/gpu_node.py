@@ -14,6 +14,7 @@ from latent_jax.configs import soundness_paper
 def get_config(model: str = "Qwen/Qwen2.5-7B") -> ConfigDict:
     config = soundness_paper.get_config(model)
     config.traces.batch_size = 256
+    config.baselines.batch_size = 256
     config.judge.model = "Qwen/Qwen2.5-32B-Instruct"
     config.judge.batch = False
     return config

@@ -22,4 +22,5 @@ def get_config(model: str = "Qwen/Qwen2.5-1.5B") -> ConfigDict:
     config.features.max_explained = 4096
     config.judge.model = "Qwen/Qwen2.5-7B-Instruct"
     config.judge.batch = False
+    config.baselines.problems = 256
     return config

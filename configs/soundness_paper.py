@@ -39,4 +39,9 @@ def get_config(model: str = "Qwen/Qwen2.5-7B") -> ConfigDict:
     config.judge.model = "deepseek-ai/DeepSeek-R1"
     config.judge.batch = True
     config.judge.rules = 2000
+
+    config.baselines.documents = 3267
+    config.baselines.problems = 500
+    config.baselines.samples = 8
+    config.baselines.max_new_tokens = 1024
     return config

@@ -15,5 +15,6 @@ def get_config(model: str = "Qwen/Qwen2.5-1.5B") -> ConfigDict:
     config = soundness_paper.get_config(model)
     config.model.dtype = "bfloat16"
     config.traces.batch_size = 256
+    config.baselines.batch_size = 256
     config.crosscoder.batch_tokens = 2**16
     return config

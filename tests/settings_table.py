@@ -19,6 +19,7 @@ ORDER = [
     "features",
     "rules",
     "judge",
+    "baselines",
     "sal",
     "hosts",
 ]

@@ -49,6 +49,9 @@ def overrides(model, **changes):
         "judge.rules": 40,
         "judge.max_rules": changes.get("judge__rules", 40),
         "geometry.sample_tokens": 600,
+        "baselines.problems": 4,
+        "baselines.samples": 2,
+        "baselines.max_new_tokens": 16,
     }
     settings |= {key.replace("__", "."): value for key, value in changes.items()}
     return {key: str(value) for key, value in settings.items()}

@@ -1,0 +1,13 @@
+from .answers import first_answer as first_answer
+from .answers import reference_answer as reference_answer
+from .attempts import Attempt as Attempt
+from .attempts import Problem as Problem
+from .attempts import attempt as attempt
+from .attempts import problems_in as problems_in
+from .attempts import room_for as room_for
+from .equality import are_equal as are_equal
+from .loss import Loss as Loss
+from .loss import document_losses as document_losses
+from .loss import mean_loss as mean_loss
+from .pass_rates import pass_at_k as pass_at_k
+from .pass_rates import pass_rates as pass_rates
