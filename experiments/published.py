@@ -40,8 +40,8 @@ Fimbulvetr-11B's 0.99 is above 1 − 1/√4096 = 0.984, the most that Ω can be 
 class Soundness(NamedTuple):
     """The soundness paper (Singh) gives four SAL values in its text, and the rates in Table 2.
 
-    `accuracy` is the mean over six benchmarks after reinforcement learning, from SimpleRL-Zoo
-    (Zeng et al., 2025).
+    `accuracy` is the mean over six benchmarks after reinforcement learning, and `before` the same
+    before it, from SimpleRL-Zoo (Zeng et al., 2025).
     """
 
     billions: float
@@ -49,16 +49,17 @@ class Soundness(NamedTuple):
     dead_rate: float
     explainable_rate: float
     accuracy: float
+    before: float
 
 
 SOUNDNESS = {
-    "Qwen/Qwen2.5-0.5B": Soundness(0.5, 0.06, 0.0, 0.8259, 0.209),
-    "Qwen/Qwen2.5-1.5B": Soundness(1.5, None, 0.0317, 0.9261, 0.361),
-    "Qwen/Qwen2.5-7B": Soundness(7, 0.201, 0.1798, 0.9627, 0.552),
-    "Qwen/Qwen2.5-14B": Soundness(14, 0.22, 0.0034, 0.8648, 0.568),
-    "mistralai/Mistral-7B-v0.1": Soundness(7, None, 0.0009, 0.7602, 0.186),
-    "meta-llama/Llama-3.1-8B": Soundness(8, 0.058, 0.022, 0.9545, 0.22),
-    "deepseek-ai/deepseek-math-7b-base": Soundness(7, None, 0.0021, 0.8914, 0.292),
+    "Qwen/Qwen2.5-0.5B": Soundness(0.5, 0.06, 0.0, 0.8259, 0.209, 0.121),
+    "Qwen/Qwen2.5-1.5B": Soundness(1.5, None, 0.0317, 0.9261, 0.361, 0.185),
+    "Qwen/Qwen2.5-7B": Soundness(7, 0.201, 0.1798, 0.9627, 0.552, 0.403),
+    "Qwen/Qwen2.5-14B": Soundness(14, 0.22, 0.0034, 0.8648, 0.568, 0.432),
+    "mistralai/Mistral-7B-v0.1": Soundness(7, None, 0.0009, 0.7602, 0.186, 0.053),
+    "meta-llama/Llama-3.1-8B": Soundness(8, 0.058, 0.022, 0.9545, 0.22, 0.106),
+    "deepseek-ai/deepseek-math-7b-base": Soundness(7, None, 0.0021, 0.8914, 0.292, 0.113),
 }
 
 RULE_CONFIDENCES = {"strict": 0.977, "plausible": 0.896, "noise": 0.285}

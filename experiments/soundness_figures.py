@@ -2,7 +2,8 @@
 
 python experiments/soundness_figures.py --workdir=runs/soundness [--models MODEL ...]
 
-Figures 3 and 4 show our SAL only for runs that the comparison ranks.
+Figures 3 and 4 show our SAL only for runs that the comparison ranks. predictors.csv sets the score
+and SAL of those runs against the baselines, as predictors of the published accuracies.
 """
 
 from typing import Any
@@ -14,8 +15,8 @@ from suite import Suite
 from latent_jax.report import Results, comparison_figures, soundness_figures
 from latent_jax.report.page import example_rules
 from latent_jax.report.panels import GREY, finish
-from latent_jax.soundness import PAPER_LAW
-from latent_jax.soundness.accuracies import family_of, short_name
+from latent_jax.soundness import PAPER_LAW, compare_predictors
+from latent_jax.soundness.outcomes import PREDICTORS, Outcome, family_of, short_name
 
 THEIRS = {short_name(model): row for model, row in published.SOUNDNESS.items()}
 WITH_SAL = {name: row for name, row in THEIRS.items() if row.sal}
@@ -23,7 +24,9 @@ MARK = {"marker": "D", "facecolor": "none", "edgecolor": "black", "label": "Publ
 
 
 def ranked(suite: Suite) -> dict[str, Any]:
-    return suite.comparison | {"runs": [r for r in suite.comparison["runs"] if r["sal"]["rank"]]}
+    summary = suite.comparison
+    runs = [run for run in summary["runs"] if comparison_figures.ranked_with_sal(run, summary)]
+    return summary | {"runs": runs}
 
 
 def densities(figure: Any, results: Results) -> None:
@@ -92,6 +95,27 @@ def table_2(suite: Suite) -> list[tuple]:
     ]
 
 
+def predictors(suite: Suite) -> list[tuple]:
+    ours = {name: {"before": row.before} for name, row in THEIRS.items()}
+    theirs = {name: {"before": row.before} for name, row in THEIRS.items()}
+    for name, row in WITH_SAL.items():
+        theirs[name]["sal"] = row.sal
+    for run in suite.comparison["runs"]:
+        found = dict(run["sal"]) if run["sal"]["rank"] else {}
+        if run["baselines"] and not suite.comparison["baseline_differences"]:
+            found |= run["baselines"]
+        if run["name"] in ours:
+            ours[run["name"]] |= {k: found[k] for k in PREDICTORS if found.get(k) is not None}
+    rows = []
+    for source, values in {"measured": ours, "published": theirs}.items():
+        outcomes = [Outcome(n, family_of(n), THEIRS[n].accuracy, own) for n, own in values.items()]
+        compared = compare_predictors(outcomes)
+        for models in "each", "shared":
+            for key, skill in compared[models].items():
+                rows.append((source, models, compared["fit"], PREDICTORS[key], *skill.values()))
+    return rows
+
+
 if __name__ == "__main__":
     suite = Suite(__doc__, "sal", "soundness_paper", list(published.SOUNDNESS))
     suite.rows("figure_2", densities)
@@ -99,4 +123,6 @@ if __name__ == "__main__":
     suite.figure("figure_4", size_and_family, 7)
     suite.table("table_1", ("source", "model", "label", "confidence", "if", "then"), table_1(suite))
     suite.table("table_2", ("source", "model", "dead_rate", "explainable_rate"), table_2(suite))
+    skills = ("models", "spearman", "held_out_r_squared", "family_r_squared")
+    suite.table("predictors", ("sal_from", "over", "fit", "predictor", *skills), predictors(suite))
     suite.finish()

@@ -11,9 +11,9 @@ from latent_jax import cli, files
 from latent_jax.pipeline.store.folder import RunFolder
 from latent_jax.report import Results, rendering
 from latent_jax.report.panels import plain_label
-from latent_jax.soundness.accuracies import short_name
+from latent_jax.soundness.outcomes import short_name
 
-_LAW_FLAGS = ("--config.sal.table=", "--config.sal.target_accuracy=")
+_LAW_FLAGS = ("--config.sal.table=", "--config.sal.before=", "--config.sal.target_accuracy=")
 
 
 class Suite:

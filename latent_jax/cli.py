@@ -60,7 +60,7 @@ _READERS = {
     ),
     "law": _Reader(
         "TABLE",
-        "Refit the scaling law on a table of model, sal and accuracy.",
+        "Fit the scaling law on a table, and set the score against baselines.",
         lambda flags, named: commands.refit(flags.paths[0], flags.workdir, named),
     ),
     "sheet": _Reader(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from latent_jax import files
 from latent_jax.oracle.address import server_of
 from latent_jax.report.results import Summary, without_folders
+from latent_jax.settings import Trait, declared
 
 _TRAINING = "features decoder bias steps batch_tokens learning_rate weight_decay target_active"
 
@@ -37,7 +38,7 @@ def _method_terms(versions: dict[str, int]) -> dict[str, str]:
 
 
 def ranking_terms(run: Summary) -> dict[str, Any]:
-    """All that moves SAL but the model itself, the seeds and the text that training read."""
+    """All that moves the score but the model itself, the seeds and the text that training read."""
     config = run["config"]
     terms = corpus_terms(run)
     terms["counting corpus"] = terms.pop("corpus")
@@ -47,19 +48,41 @@ def ranking_terms(run: Summary) -> dict[str, Any]:
         "crosscoder": _TRAINING.split(),
         "rules": list(config["rules"]),
         "sal": ["bins"],
+        "score": _deciding(config, "score", but=("threshold", "controls")),
     }
     if config["crosscoder"]["target_active"] is None:  # Otherwise it is only where α starts.
         keys["crosscoder"].append("sparsity")
     exact = run["sal"]["judge_check"].get("exact", False)
     terms["whether a function judged"] = exact
-    if not exact or config["features"]["explainer"] == "oracle":
-        keys["judge"] = ["model", "batch"]
-        url = config["judge"]["url"]
-        terms["the judge's server"] = url and f"server {files.digest(server_of(url))[:4]}"
+    asked = [] if exact else ["judge"]
+    if config["features"]["explainer"] == "oracle":
+        own = config.get("explainer", {})
+        if own:
+            asked.append("explainer")
+        if not own.get("model"):
+            asked.append("judge")
+    for section in asked:
+        keys[section] = ["model", "batch"]
+        url = config[section]["url"]
+        terms[f"the {section}'s server"] = url and f"server {files.digest(server_of(url))[:4]}"
     for section, names in keys.items():
         terms |= {f"{section}.{name}": config[section][name] for name in names}
     terms["crosscoder.layers"] = len(run["features"]["layers"])
     return terms | _method_terms(run["methods"]["sal"])
+
+
+def baseline_terms(run: Summary) -> dict[str, Any]:
+    config = run["config"]
+    names = _deciding(config, "baselines")
+    terms = corpus_terms(run) | {f"baselines.{name}": config["baselines"][name] for name in names}
+    return terms | _method_terms(run["methods"].get("baselines", {}))
+
+
+def _deciding(config: Summary, section: str, but: Sequence[str] = ()) -> list[str]:
+    """The settings of a section, without those that only change how the work is done."""
+    operational = {key for key, field in declared() if Trait.OPERATIONAL in field.metadata}
+    names = [name for name in config.get(section, ()) if name not in but]
+    return [name for name in names if f"{section}.{name}" not in operational]
 
 
 def differences(names: Sequence[str], terms: Sequence[dict[str, Any]]) -> list[str]:

@@ -76,7 +76,7 @@ def _settings(plan: Plan, job: Job, latest: dict[str, str]) -> dict[str, Any] | 
             own = (
                 _pick(config.sal, "bins", "threshold", "table", "column", "target_accuracy") | seed
             )
-            own["table"] = dataclasses.astuple(job.arguments["gate"].law)
+            own["table"] = dataclasses.astuple(job.arguments["gate"].law)[:-1]  # But `predictor`
             own["judged"] = plan.value(STAGES["judge"]).summary()["rounds"]
             return own | {"input": latest["judge"]}
         case name if name in ANALYSES and name != "scaling":

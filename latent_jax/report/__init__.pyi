@@ -1,12 +1,13 @@
 from .atlas import render_atlas as render_atlas
 from .comparison import comparison_findings as comparison_findings
 from .comparison import render_comparison as render_comparison
+from .law_findings import describe_law as describe_law
+from .law_findings import describe_prediction as describe_prediction
+from .law_findings import describe_predictors as describe_predictors
 from .page import render as render
 from .rendering import spreadsheet_text as spreadsheet_text
 from .results import Finding as Finding
 from .results import Results as Results
-from .soundness_findings import describe_law as describe_law
-from .soundness_findings import describe_prediction as describe_prediction
 from .summary import describe_inputs as describe_inputs
 from .summary import describe_making as describe_making
 from .summary import describe_needs as describe_needs

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from latent_jax.report import collapse as collapse_report
-from latent_jax.report import rendering, soundness_findings
-from latent_jax.report.comparison_figures import PANELS, onset_depth, transition
+from latent_jax.report import law_findings, rendering
+from latent_jax.report.comparison_figures import PANELS, onset_depth, shuffled_sal, transition
 from latent_jax.report.results import Finding, Summary
+from latent_jax.soundness.outcomes import PREDICTORS
 
 
 def comparison_findings(summary: Summary) -> Iterator[Finding]:
@@ -26,35 +27,91 @@ def comparison_findings(summary: Summary) -> Iterator[Finding]:
         yield collapse_report.finding(collapse)
     if scored := [run for run in runs if run["sal"]]:
         yield _ranking(summary, scored)
-        yield soundness_findings.describe_law(summary["law"])
+    if measured := [run for run in runs if run["baselines"]]:
+        yield _baselines(summary, measured)
+    if summary["predictors"]:
+        yield law_findings.describe_predictors(summary["predictors"])
+    if summary["law"]["points"]:
+        yield law_findings.describe_law(summary["law"])
     if summary["unfitted"]:
         detail = f"Only ranked runs count, and {summary['unfitted']}."
         yield Finding("The law was not refitted on your table.", detail)
 
 
 def _ranking(summary: Summary, scored: list[Summary]) -> Finding:
+    unranked: dict[str, list[str]] = {}
+    for run in scored:
+        if why := _why_unranked(run):
+            unranked.setdefault(why, []).append(run["name"])
+    sentences = [f"{why}: {', '.join(names)}." for why, names in unranked.items()]
     if summary["differences"]:
         return Finding(
-            "The runs are not ranked, because their SAL values are not comparable.",
-            f"They differ in {'; '.join(summary['differences'])}.",
+            "The runs are not ranked, because their scores are not comparable.",
+            " ".join([f"They differ in {'; '.join(summary['differences'])}.", *sentences]),
         )
     ranked = [run for run in _in_order(scored) if run["sal"]["rank"]]
-    lines = tuple(
-        "{rank}. {name}: SAL {sal:.3f} ({interval[0]:.3f} to {interval[1]:.3f}), {verdict}; "
-        "{active_per_layer:.1f} active features a layer".format(
-            **run["sal"], **run["sparsity"], name=run["name"]
+    sentences = ["Runs whose intervals overlap are tied.", _threshold(summary), *sentences]
+    return Finding(
+        f"{len(ranked)} of {len(scored)} runs are ranked by score.",
+        " ".join(sentences),
+        tuple(map(_standing, ranked)),
+    )
+
+
+def _why_unranked(run: Summary) -> str | None:
+    if run["sal"]["older_method"]:
+        return "By an older method, with a SAL but no score, rank or verdict"
+    if run["model"]["random_weights"]:
+        return "Controls with random weights have no rank"
+    if run["sal"]["doubts"] or run["sal"]["score_interval"] is None:
+        return "Left out, because the measurement is in doubt"
+    return None
+
+
+def _standing(run: Summary) -> str:
+    own = run["sal"]
+    low, high = own["score_interval"]
+    parts = [f"score {own['score']:.2f} ({low:.2f} to {high:.2f}), {own['verdict']}"]
+    if own["sal"] is not None:
+        control = shuffled_sal(run)
+        beside = "" if control is None else f" (shuffled: {control:.3f})"
+        parts.append(f"SAL {own['sal']:.3f}{beside}")
+    parts.append(f"{run['sparsity']['active_per_layer']:.1f} active features a layer")
+    return f"{own['rank']}. {run['name']}: {'; '.join(parts)}"
+
+
+def _threshold(summary: Summary) -> str:
+    text = f"A pass needs a score of {summary['score_threshold']:.3g}."
+    law = summary["law"]
+    if not law["points"]:
+        return text
+    limit = summary["score_threshold" if law["predictor"] == "score" else "threshold"]
+    accuracy = summary["accuracy_at_threshold"]
+    outcome = "can predict no accuracy" if accuracy is None else f"predicts {accuracy:.0%} accuracy"
+    return f"{text} Where {PREDICTORS[law['predictor']]} is {limit:.3g}, your table {outcome}."
+
+
+def _baselines(summary: Summary, runs: list[Summary]) -> Finding:
+    if summary["baseline_differences"]:
+        return Finding(
+            "The baselines are not comparable.",
+            f"They differ in {'; '.join(summary['baseline_differences'])}.",
         )
-        for run in ranked
+    lines = []
+    for run in _in_order(runs):
+        own = run["baselines"]
+        line = f"{run['name']}: loss {own['loss']:.3f}"
+        if own["bits_per_byte"] is not None:
+            line += f" ({own['bits_per_byte']:.3f} bits a byte)"
+        if own["problems"]:
+            line += f", pass@1 {own['pass_at_1']:.1%}"
+        if own["problems"] and own["k"] > 1:
+            line += f", pass@{own['k']} {own['pass_at_k']:.1%}"
+        lines.append(line)
+    detail = "Loss is in nats a token, so compare models with other tokenizers by bits a byte."
+    return Finding(
+        f"{len(runs)} of {len(summary['runs'])} runs have baselines.", detail, tuple(lines)
     )
-    detail = (
-        f"Runs whose intervals overlap are tied. {soundness_findings.describe_threshold(summary)}"
-    )
-    unranked = [run for run in scored if not run["sal"]["rank"]]
-    if controls := [run["name"] for run in unranked if run["model"]["random_weights"]]:
-        detail += f" Controls with random weights have no rank: {', '.join(controls)}."
-    if others := [run["name"] for run in unranked if not run["model"]["random_weights"]]:
-        detail += f" Left out, for a weak judge or too small a class: {', '.join(others)}."
-    return Finding(f"{len(ranked)} of {len(scored)} runs are ranked by SAL.", detail, lines)
 
 
 def _in_order(runs: list[Summary]) -> list[Summary]:
@@ -62,7 +119,7 @@ def _in_order(runs: list[Summary]) -> list[Summary]:
 
     def place(run: Summary) -> tuple[float, float]:
         own = run["sal"]
-        return (own["rank"], -own["sal"]) if own and own["rank"] else (len(runs) + 1, 0)
+        return (own["rank"], -own["score"]) if own and own["rank"] else (len(runs) + 1, 0)
 
     return sorted(runs, key=place)
 
@@ -83,6 +140,7 @@ def render_comparison(summary: Summary) -> dict[str, bytes]:
         figures=images,
         transition=transition,
         onset_depth=onset_depth,
-        describe_prediction=soundness_findings.describe_prediction,
+        describe_prediction=law_findings.describe_prediction,
+        shuffled_sal=shuffled_sal,
     )
     return {panel.file: image for panel, image in images} | {"report.html": page}

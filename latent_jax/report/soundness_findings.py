@@ -4,6 +4,7 @@ import collections
 from collections.abc import Iterator
 
 from latent_jax import soundness
+from latent_jax.report.law_findings import describe_law, describe_prediction
 from latent_jax.report.results import Finding, Summary
 
 _VERDICTS = {
@@ -160,30 +161,3 @@ def describe_threshold(summary: Summary) -> str:
         f"The {threshold} is uncalibrated: the soundness paper found its 0.10 and its law under "
         "settings that it does not give."
     )
-
-
-def describe_law(law: Summary) -> Finding:
-    formula = f"ε = exp(−{law['alpha']:.3g} s^{law['beta']:.3g})"
-    if not law["points"]:
-        return Finding(
-            f"The paper's law for the error rate is {formula}.",
-            "It was fitted under settings that the paper does not give, and may not suit this SAL.",
-        )
-    fitted = _score(law["r_squared"])
-    by_model = _score(law["held_out_r_squared"])
-    by_family = _score(law["family_r_squared"])
-    return Finding(
-        f"Refitted on {len(law['points'])} models, the law for the error rate is {formula}.",
-        f"R² is {fitted} on those, {by_model} on held-out models and {by_family} on held-out "
-        "families. A held-out score needs three models left in every fit.",
-    )
-
-
-def _score(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.3f}"
-
-
-def describe_prediction(prediction: Summary) -> str:
-    interval = prediction["interval"]
-    spread = f" (95% interval: {interval[0]:.1%} to {interval[1]:.1%})" if interval else ""
-    return f"{prediction['accuracy']:.1%}{spread}"

@@ -1,4 +1,5 @@
 from . import accuracies as accuracies
+from . import outcomes as outcomes
 from .kappa import Agreement as Agreement
 from .kappa import agreement as agreement
 from .level import LABELS as LABELS
@@ -10,6 +11,7 @@ from .pooling import PREMISES as PREMISES
 from .pooling import measure as measure
 from .pooling import of_kind as of_kind
 from .pooling import pool as pool
+from .predictors import compare_predictors as compare_predictors
 from .ranking import rank as rank
 from .robustness import sensitivity as sensitivity
 from .scaling import PAPER_LAW as PAPER_LAW

@@ -1,143 +1,41 @@
-"""A user's table of accuracy after reinforcement learning, and the law that it gives."""
+"""What a table of accuracies gives: a law, the predictions that it can carry, and thresholds."""
 
-import re
-import unicodedata
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from latent_jax.errors import InputError
-from latent_jax.soundness.level import MAX_SAL
-from latent_jax.soundness.scaling import PAPER_LAW, ScalingLaw, fit_scaling_law
-from latent_jax.soundness.settings import GateSettings
-from latent_jax.text.fields import Fields, Row
-from latent_jax.text.readers import read_rows
-
-_COLUMNS = ("accuracy", "accuracy (%)", "average")
-_NUMBER = re.compile(r"\+?((?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?)\s*(%?)")
-_SUMMARY_ROWS = ("total", "grand total", "sum", "mean", "average", "avg", "median")
-_MISSING = ("", "-", "–", "—", "n/a", "na", "nan", "null", "none", "#n/a")
+from latent_jax.soundness.outcomes import PREDICTORS, Outcome, read_outcomes
+from latent_jax.soundness.scaling import PAPER_LAW, Predictor, ScalingLaw, fit_scaling_law
+from latent_jax.soundness.settings import GateSettings, ScoreGate
 
 
-class Outcome(NamedTuple):
-    """One model of the table. Its accuracy is a fraction."""
+class Thresholds(NamedTuple):
+    """That of the verdict, and that of the paper's gate."""
 
-    model: str
-    family: str
-    sal: float | None
-    accuracy: float | None
-
-
-def short_name(model: str) -> str:
-    return Path(model).name.removesuffix(".gguf")
-
-
-def family_of(model: str) -> str:
-    """The letters that a model's name starts with.
-
-    >>> family_of("Qwen/Qwen2.5-7B"), family_of("meta-llama/Meta-Llama-3-8B")
-    ('Qwen', 'Llama')
-    """
-    name = short_name(model).removeprefix("Meta-")
-    letters = re.match(r"[^\W\d_]+", name)
-    return letters[0] if letters else name
-
-
-def read_outcomes(file: str, column: str | None = None) -> list[Outcome]:
-    """Reads `model`, an accuracy and, if they are there, `sal` and `family`."""
-    choices = tuple(("model", name) for name in ([column] if column else _COLUMNS))
-    fields = Fields(choices, ("sal", "family"), "; set sal.column to the accuracy's")
-    filled = (row for row in read_rows(Path(file).expanduser(), fields) if any(row.cells))
-    rows = [row for row in filled if row.cells[0].strip(" :").casefold() not in _SUMMARY_ROWS]
-
-    def number(row: Row, text: str | None) -> tuple[float | None, bool]:
-        """The value, and whether it has a percent sign. No value here needs a thousands mark."""
-        text = (text or "").strip()
-        if text.lower() in _MISSING:
-            return None, False
-        match = _NUMBER.fullmatch(text)
-        if not match:
-            raise InputError(f"{file}: line {row.number}: {text!r} is not a number of 0 or more")
-        return float(match[1].replace(",", ".")), bool(match[2])
-
-    accuracies = [number(row, row.cells[1]) for row in rows]
-    bare = [value for value, percent in accuracies if value and not percent]
-    if bare and min(bare) <= 1 < max(bare):
-        raise InputError(
-            f"{file}: the accuracies {min(bare):g} and {max(bare):g} could be in different units; "
-            "write them all as fractions, or all with a % sign"
-        )
-    outcomes: dict[str, Outcome] = {}
-    for row, (accuracy, percent) in zip(rows, accuracies, strict=True):
-        model = unicodedata.normalize("NFC", row.cells[0].strip())
-        sal, sal_percent = number(row, row.optional[0])
-        if accuracy and (percent or accuracy > 1):
-            accuracy /= 100
-        faults = {
-            "the model has no name": not model,
-            f"{model} is listed twice": model.casefold() in outcomes,
-            "an accuracy must be under 100%": (accuracy or 0) >= 1,
-            f"a SAL is in nats, from 0 to {MAX_SAL:.3f}": sal_percent or (sal or 0) > MAX_SAL,
-            "the law cannot fit an accuracy of 0": accuracy == 0 and bool(sal),
-        }
-        if fault := next((text for text, holds in faults.items() if holds), None):
-            raise InputError(f"{file}: line {row.number}: {fault}")
-        family = row.optional[1] or family_of(model)
-        outcomes[model.casefold()] = Outcome(model, family, sal, accuracy)
-    return list(outcomes.values())
-
-
-def with_measured(outcomes: list[Outcome], measured: Mapping[str, float]) -> list[Outcome]:
-    """Fills in the SAL of models that the table leaves without one.
-
-    A row is a measured model if one name is the end of the other, as `final` is of `exp1/final`.
-    A match that could be wrong is refused.
-    """
-    names = [row.model for row in outcomes]
-    filled = []
-    for row in outcomes:
-        model = _match(row.model, measured, names) if row.sal is None else None
-        filled.append(row._replace(sal=measured[model]) if model else row)
-    return filled
-
-
-def _match(name: str, models: Iterable[str], rows: list[str]) -> str | None:
-    namesakes = [model for model in models if _parts(model)[-1] == _parts(name)[-1]]
-    exact = [model for model in namesakes if _parts(model) == _parts(name)]
-    if len(exact) == 1:
-        return exact[0]
-    others = [row for row in rows if row != name]
-    free = [model for model in namesakes if _parts(model) not in map(_parts, others)]
-    fitting = [model for model in free if _fits(name, model)]
-    unclaimed = [model for model in free if not any(_fits(row, model) for row in others)]
-    if len(fitting) == 1 and fitting[0] in unclaimed:
-        return fitting[0]
-    if doubtful := fitting or unclaimed:
-        shown = " or ".join("/".join(_parts(model)[-2:]) for model in doubtful)
-        raise InputError(f"the table's {name} may or may not be {shown}: name it as the run does")
-    return None
-
-
-def _parts(name: str) -> tuple[str, ...]:
-    return Path(name.casefold().removesuffix(".gguf")).parts or ("",)
-
-
-def _fits(first: str, second: str) -> bool:
-    return all(a == b for a, b in zip(_parts(first)[::-1], _parts(second)[::-1], strict=False))
+    score: float
+    sal: float
 
 
 def fit_outcomes(outcomes: list[Outcome]) -> ScalingLaw:
-    points = [
-        (row.sal, 1 - row.accuracy, row.family.casefold())
-        for row in outcomes
-        if row.sal is not None and row.accuracy is not None
-    ]
+    """The law on the score, if two or more models with an accuracy have one, or else on SAL."""
+    known = [row for row in outcomes if row.accuracy is not None]
+    scores = sum("score" in row.measured for row in known)
+    predictor: Predictor = "score" if scores >= 2 else "sal"
+    points = []
+    for row in outcomes:
+        if row.accuracy is None or predictor not in row.measured:
+            continue
+        value = row.measured[predictor]
+        if row.accuracy == 1 or (row.accuracy == 0 and value > 0):
+            raise InputError(f"the law cannot fit {row.model}'s accuracy of {row.accuracy:.0%}")
+        points.append((value, 1 - row.accuracy, row.family.casefold()))
     if len(points) < 2:
         raise InputError(
-            f"the law needs two or more models with both a sal and an accuracy, not {len(points)}"
+            "the law needs two or more models with an accuracy and either a score or a sal, "
+            f"not {max(scores, len(points))}"
         )
-    sal_values, error_rates, families = zip(*points, strict=True)
-    return fit_scaling_law(sal_values, error_rates, families)
+    values, error_rates, families = zip(*points, strict=True)
+    return fit_scaling_law(values, error_rates, families, predictor)
 
 
 def configured_law(settings: GateSettings) -> ScalingLaw:
@@ -147,18 +45,49 @@ def configured_law(settings: GateSettings) -> ScalingLaw:
     return fit_outcomes(read_outcomes(settings.table, settings.column))
 
 
-def prediction(law: ScalingLaw, sal: float | None) -> dict[str, Any] | None:
-    """The accuracy after reinforcement learning, and its interval if the law has one."""
-    if sal is None:
-        return None
-    interval = law.interval(sal)
-    return {
-        "accuracy": 1 - float(law.predict(sal)),
-        "interval": None if interval is None else (1 - interval[::-1]).tolist(),
-    }
+def prediction(
+    law: ScalingLaw,
+    measured: Mapping[str, float | None],
+    doubts: Sequence[str] = (),
+    synthetic: bool = False,
+) -> dict[str, Any]:
+    """Two entries for a summary, of which one is None.
+
+    `prediction` has the `accuracy` after reinforcement learning and its 95% `interval`.
+    `no_prediction` is a sentence on why the data cannot carry one.
+
+    Args:
+        measured: The model's `score` and `sal`.
+        doubts: On the measurement.
+        synthetic: Whether a generator wrote the corpus.
+    """
+    value = measured.get(law.predictor)
+    name = PREDICTORS[law.predictor]
+    if not law.points:
+        reason = "the paper's law is not calibrated for these settings. sal.table fits your own"
+    elif doubts:
+        reason = "the measurement is in doubt"
+    elif synthetic:
+        reason = "the corpus is synthetic"
+    elif value is None:
+        reason = f"the law needs {name}, which is not known for this model"
+    elif (interval := law.interval(value)) is None:
+        reason = f"the law has no interval until three of its models have {name} above 0"
+    elif not law.covers(value):
+        low, high = law.fitted_range
+        reason = f"{name}, {value:.3g}, is outside the fitted range of {low:.3g} to {high:.3g}"
+    else:
+        found = {
+            "accuracy": 1 - float(law.predict(value)),
+            "interval": (1 - interval[::-1]).tolist(),
+        }
+        return {"prediction": found, "no_prediction": None}
+    return {"prediction": None, "no_prediction": f"No accuracy is predicted, because {reason}."}
 
 
-def threshold(settings: GateSettings, law: ScalingLaw) -> float:
-    """`sal.threshold`, unless `sal.target_accuracy` asks the law for one."""
-    target = settings.target_accuracy
-    return law.sal_needed(1 - target) if target else settings.threshold
+def thresholds(settings: GateSettings, gate: ScoreGate, law: ScalingLaw) -> Thresholds:
+    """Those of the config, but `sal.target_accuracy` sets that of the law's own predictor."""
+    configured = Thresholds(score=gate.threshold, sal=settings.threshold)
+    if not settings.target_accuracy:
+        return configured
+    return configured._replace(**{law.predictor: law.value_needed(1 - settings.target_accuracy)})

@@ -1,4 +1,4 @@
-"""An order of models by SAL that claims no more than their intervals show."""
+"""An order of models by score that claims no more than their intervals show."""
 
 from collections.abc import Sequence
 

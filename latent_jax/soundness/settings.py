@@ -12,13 +12,16 @@ class GateSettings(Settings):
     section = "sal"
 
     threshold: float = Field(0.10, ge=0, le=math.log(3))
-    """The SAL under which a model is ruled out for reinforcement learning."""
+    """The threshold of the paper's gate on SAL. It is only shown, and decides no verdict."""
     table: Annotated[str | None, Trait.PATH] = None
     """A table of models' accuracies after reinforcement learning, to refit the scaling law on."""
     column: str | None = None
     """The column of that table that holds the accuracy."""
+    before: Annotated[str | None, Trait.PATH] = None
+    """A table of their accuracies before it, which `law` and `compare` set the score against."""
     target_accuracy: float | None = Field(None, ge=0.001, le=0.999)
-    """Sets the threshold to the SAL at which the law predicts this accuracy, a fraction."""
+    """Sets the threshold of the law's own predictor, the score or SAL, to where it predicts this
+    accuracy, a fraction."""
 
 
 class ScoreGate(Settings):

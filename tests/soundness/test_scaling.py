@@ -59,7 +59,7 @@ def test_held_out_scores_are_those_of_literal_refits():
     few = fit_scaling_law(s[:3], errors[:3], families[:3])
     assert few.held_out_r_squared is few.family_r_squared is None
     assert fit_scaling_law(s[:2], errors[:2]).interval(0.1) is None
-    assert law.predict(law.sal_needed(0.5)) == pytest.approx(0.5)
+    assert law.predict(law.value_needed(0.5)) == pytest.approx(0.5)
 
 
 def test_prediction_intervals_cover_a_new_model_95_times_in_100():
@@ -71,3 +71,12 @@ def test_prediction_intervals_cover_a_new_model_95_times_in_100():
         low, high = fit_scaling_law(s[1:], errors[1:]).interval(s[0])
         covered += low <= errors[0] <= high
     assert covered / 600 == pytest.approx(0.95, abs=0.025)
+
+
+def test_a_score_under_chance_counts_as_0_and_does_not_move_the_fit():
+    s = np.array([0.2, 0.5, 0.9, 1.3])
+    law = fit_scaling_law([-0.4, *s], [0.95, *np.exp(-2 * s)], predictor="score")
+    assert (law.alpha, law.beta, law.predict(-1)) == pytest.approx((2, 1, 1))
+    assert (law.predictor, law.fitted_range) == ("score", (0.2, 1.3))
+    with pytest.raises(InputError, match="0 or more"):
+        fit_scaling_law([-0.4, *s], [0.95, *np.exp(-2 * s)])

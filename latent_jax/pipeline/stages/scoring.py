@@ -15,21 +15,23 @@ from latent_jax.report import soundness_figures, soundness_findings
 from latent_jax.report.results import Part
 from latent_jax.rules.settings import LevelSettings, RuleSettings
 from latent_jax.settings import Seed
-from latent_jax.soundness.settings import Bins, GateSettings
+from latent_jax.soundness.settings import Bins, GateSettings, ScoreGate
 
 
 class Gate(Identified):
     """The scaling law, and the threshold that a verdict turns on."""
 
-    def __init__(self, settings: GateSettings, context: Context) -> None:
+    def __init__(self, settings: GateSettings, score: ScoreGate, context: Context) -> None:
         def look() -> Summary:
             return dataclasses.asdict(soundness.accuracies.configured_law(settings))
 
         named = [settings.table, settings.column]
         fields = context.recall("law", named, look, exist(filter(None, [settings.table])))
         self.law = soundness.ScalingLaw(**fields)
-        self.threshold = soundness.accuracies.threshold(settings, self.law)
-        self.identity = {"law": files.digest(fields), "sal.threshold": self.threshold}
+        self.threshold = soundness.accuracies.thresholds(settings, score, self.law).sal
+        # A law on SAL has one key, whether or not it was stored with the name of its predictor.
+        named_law = {key: own for key, own in fields.items() if (key, own) != ("predictor", "sal")}
+        self.identity = {"law": files.digest(named_law), "sal.threshold": self.threshold}
 
 
 @stage(
@@ -42,7 +44,7 @@ class Gate(Identified):
         "presence": LevelSettings,
         "counting": RuleSettings,
         "bins": Bins,
-        "gate": Source(Gate, {"settings": GateSettings, "context": CONTEXT}),
+        "gate": Source(Gate, {"settings": GateSettings, "score": ScoreGate, "context": CONTEXT}),
         "seed": Seed,
     },
     part=Part.SOUNDNESS,
@@ -70,7 +72,7 @@ def scoring(
         by_premises[premises] = _fields(own)
     prediction = None
     if soundness.is_measured(pooled, check["competent"]):
-        prediction = soundness.accuracies.prediction(gate.law, pooled.value)
+        prediction = soundness.accuracies.prediction(gate.law, {"sal": pooled.value})["prediction"]
     arrays = levels.arrays()
     thresholds = [factor * presence.threshold for factor in THRESHOLD_FACTORS]
     others = zip(thresholds, arrays["others"], strict=True)
