@@ -16,7 +16,8 @@ from latent_jax.report import Results, comparison_figures, soundness_figures
 from latent_jax.report.page import example_rules
 from latent_jax.report.panels import GREY, finish
 from latent_jax.soundness import PAPER_LAW, compare_predictors
-from latent_jax.soundness.outcomes import PREDICTORS, Outcome, family_of, short_name
+from latent_jax.soundness.outcomes import Outcome, family_of, short_name
+from latent_jax.soundness.predictor_names import PREDICTORS
 
 THEIRS = {short_name(model): row for model, row in published.SOUNDNESS.items()}
 WITH_SAL = {name: row for name, row in THEIRS.items() if row.sal}

@@ -20,6 +20,7 @@ ORDER = [
     "rules",
     "judge",
     "baselines",
+    "score",
     "sal",
     "hosts",
 ]

@@ -12,6 +12,7 @@ from latent_jax.commands import comparability
 from latent_jax.errors import InputError
 from latent_jax.report.results import Summary
 from latent_jax.soundness import accuracies, outcomes
+from latent_jax.soundness.predictor_names import PREDICTORS
 from latent_jax.soundness.settings import GateSettings, ScoreGate
 
 
@@ -88,7 +89,7 @@ def _measured(ranked: list[Summary], with_baselines: list[Summary]) -> dict[str,
     values: dict[str, dict[str, list[float]]] = collections.defaultdict(dict)
     for result, runs in {"sal": ranked, "baselines": with_baselines}.items():
         for run in runs:
-            for key in outcomes.PREDICTORS:
+            for key in PREDICTORS:
                 if run[result].get(key) is not None:
                     values[run["model"]["name"]].setdefault(key, []).append(run[result][key])
     return {

@@ -6,7 +6,7 @@ from latent_jax.report import collapse as collapse_report
 from latent_jax.report import law_findings, rendering
 from latent_jax.report.comparison_figures import PANELS, onset_depth, shuffled_sal, transition
 from latent_jax.report.results import Finding, Summary
-from latent_jax.soundness.outcomes import PREDICTORS
+from latent_jax.soundness.predictor_names import PREDICTORS
 
 
 def comparison_findings(summary: Summary) -> Iterator[Finding]:

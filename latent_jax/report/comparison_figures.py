@@ -8,7 +8,7 @@ from latent_jax.report import collapse as collapse_report
 from latent_jax.report.panels import BLUE, GREY, Axes, Figure, Panel, finish, plain_label, profile
 from latent_jax.report.results import Summary
 from latent_jax.soundness import PAPER_LAW, ScalingLaw
-from latent_jax.soundness.outcomes import PREDICTORS
+from latent_jax.soundness.predictor_names import PREDICTORS
 
 _INTERVALS = {"score": "score_interval", "sal": "interval"}
 _TITLES = {"score": "Score", "sal": "SAL"}

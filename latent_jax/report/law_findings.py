@@ -1,7 +1,7 @@
 """The scaling law, its predictions and its rivals, in plain words."""
 
 from latent_jax.report.results import Finding, Summary
-from latent_jax.soundness.outcomes import PREDICTORS
+from latent_jax.soundness.predictor_names import PREDICTORS
 
 _FEW_MODELS = 10
 _FITS = {

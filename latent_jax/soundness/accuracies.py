@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from latent_jax.errors import InputError
-from latent_jax.soundness.outcomes import PREDICTORS, Outcome, read_outcomes
+from latent_jax.soundness.outcomes import Outcome, read_outcomes
+from latent_jax.soundness.predictor_names import PREDICTORS
 from latent_jax.soundness.scaling import PAPER_LAW, Predictor, ScalingLaw, fit_scaling_law
 from latent_jax.soundness.settings import GateSettings, ScoreGate
 

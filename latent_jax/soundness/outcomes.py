@@ -8,19 +8,9 @@ from typing import NamedTuple
 
 from latent_jax.errors import InputError
 from latent_jax.soundness.level import MAX_SAL
+from latent_jax.soundness.predictor_names import PREDICTORS
 from latent_jax.text.fields import Fields, Row
 from latent_jax.text.readers import read_rows
-
-PREDICTORS = {
-    "score": "the score",
-    "sal": "SAL",
-    "loss": "loss",
-    "bits_per_byte": "bits a byte",
-    "pass_at_1": "pass@1",
-    "pass_at_k": "pass@k",
-    "before": "accuracy before RL",
-}
-"""What may predict a model's accuracy, by its key in results, with its name in a sentence."""
 
 _SHARES = ("accuracy", "pass_at_1", "pass_at_k", "before")
 _HEADINGS = {key: key for key in PREDICTORS} | {"pass@1": "pass_at_1", "pass@k": "pass_at_k"}

@@ -11,7 +11,8 @@ import numpy as np
 import scipy
 from jaxtyping import Float, Shaped
 
-from latent_jax.soundness.outcomes import PREDICTORS, Outcome
+from latent_jax.soundness.outcomes import Outcome
+from latent_jax.soundness.predictor_names import PREDICTORS
 from latent_jax.soundness.scaling import MIN_TRAINING_POINTS, r_squared
 
 Fit = Literal["law", "line"]
