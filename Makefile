@@ -13,6 +13,7 @@ $(VENV)/.installed: pyproject.toml
 	touch $@
 
 demo: install
+	$(BIN)/latent-jax validate demo --workdir=runs/logic
 	$(BIN)/latent-jax audit --workdir=runs/demo
 
 test: install

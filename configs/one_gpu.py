@@ -23,4 +23,5 @@ def get_config(model: str = "Qwen/Qwen2.5-1.5B") -> ConfigDict:
     config.judge.model = "Qwen/Qwen2.5-7B-Instruct"
     config.judge.batch = False
     config.judge.budget_requests = None
+    config.baselines.problems = 256
     return config

@@ -40,4 +40,9 @@ def get_config(model: str = "Qwen/Qwen2.5-7B") -> ConfigDict:
     config.judge.batch = True
     config.judge.budget_requests = 160_000
     config.judge.rules = 2000
+
+    config.baselines.documents = 3267
+    config.baselines.problems = 500
+    config.baselines.samples = 8
+    config.baselines.max_new_tokens = 1024
     return config

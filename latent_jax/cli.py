@@ -21,8 +21,8 @@ _USAGE = "latent-jax COMMAND [--config=FILE[:ARG]] [--config.KEY=VALUE ...] --wo
 _EPILOG = """commands that compute, after the stages that they need and the folder lacks:
 {stages}
 
-commands that read results:
-{readers}
+other commands:
+{tools}
 
 A folder remembers its settings, so a command on it changes only those that it names:
   latent-jax geometry --config.model.name=openai-community/gpt2 \\
@@ -32,43 +32,48 @@ A folder remembers its settings, so a command on it changes only those that it n
 exit codes: 2 for bad input, 3 while batch files await their answers"""
 
 
-class _Reader(NamedTuple):
-    """A command that reads results: its operand, its help, and the call that flags make."""
+class _Tool(NamedTuple):
+    """A command that is not a stage: its operand, its help, and the call that flags make."""
 
     operand: str
     help: str
     call: Callable[[argparse.Namespace, dict[str, Any]], object]
 
 
-_READERS = {
-    "status": _Reader(
+_TOOLS = {
+    "status": _Tool(
         "RUN_DIR",
         "Show what ran, when, with what, and at what cost and size.",
         lambda flags, _: commands.status(flags.paths[0]),
     ),
-    "clean": _Reader(
+    "clean": _Tool(
         "RUN_DIR",
         "Free the disk of what can be computed again.",
         lambda flags, _: commands.clean(
             flags.paths[0], dry_run=flags.dry_run, everything=flags.all
         ),
     ),
-    "compare": _Reader(
+    "compare": _Tool(
         "RUN_DIR...",
         "Write one report over several runs, with a ranking.",
         lambda flags, named: commands.compare(flags.paths, flags.workdir, named),
     ),
-    "law": _Reader(
+    "law": _Tool(
         "TABLE",
-        "Refit the scaling law on a table of model, sal and accuracy.",
+        "Fit the scaling law on a table, and set the score against baselines.",
         lambda flags, named: commands.refit(flags.paths[0], flags.workdir, named),
     ),
-    "sheet": _Reader(
+    "validate": _Tool(
+        "[GROUND]",
+        "Test the verdict on tiny models of known logic: demo, development or held-out.",
+        lambda flags, named: commands.validate(flags.workdir, *flags.paths, config=named),
+    ),
+    "sheet": _Tool(
         "FILE.csv",
         "Export a blind sample of a run's judged rules, for a person to label.",
         lambda flags, _: commands.export_sheet(flags.workdir, flags.paths[0], flags.rules),
     ),
-    "agreement": _Reader(
+    "agreement": _Tool(
         "FILE.csv",
         "Compare the labels of that sheet with the judge's.",
         lambda flags, _: commands.score_sheet(flags.workdir, flags.paths[0]),
@@ -87,8 +92,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         flags, named = parse(sys.argv[1:] if argv is None else argv)
         with _printing():
-            if flags.command in _READERS:
-                _READERS[flags.command].call(flags, named)
+            if flags.command in _TOOLS:
+                _TOOLS[flags.command].call(flags, named)
             elif flags.dry_run:
                 pipeline.dry_run(flags.command, named, flags.workdir)
             else:
@@ -124,7 +129,7 @@ def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
         parents=[plugins],
     )
     add = parser.add_argument
-    add("command", choices=[*catalogue.commands(), *_READERS], metavar="COMMAND", help="see below")
+    add("command", choices=[*catalogue.commands(), *_TOOLS], metavar="COMMAND", help="see below")
     add("paths", nargs="*", default=[], help=argparse.SUPPRESS)
     add("--workdir", metavar="DIR", help="the run folder")
     add("--config", metavar="FILE[:ARG]", help="a file with get_config(), or a packaged one's name")
@@ -148,28 +153,29 @@ def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
 
 
 def _check_operands(parser: _Parser, flags: argparse.Namespace) -> None:
-    reader = _READERS.get(flags.command)
-    if reader and reader.operand == "RUN_DIR":
+    tool = _TOOLS.get(flags.command)
+    if tool and tool.operand == "RUN_DIR":
         flags.paths += [flags.workdir] if flags.workdir else []
     elif not (flags.workdir or flags.dry_run):
         parser.error("--workdir is required")
-    if reader is None:
+    if tool is None:
         if flags.paths:
             parser.error(f"{flags.command} takes only flags: name its folder with --workdir")
         return
     if flags.dry_run and flags.command != "clean":
-        parser.error(f"{flags.command} runs no model, so it has no dry run")
-    if not flags.paths or (len(flags.paths) > 1 and not reader.operand.endswith("...")):
-        parser.error(f"{flags.command} takes {reader.operand}")
+        parser.error(f"{flags.command} has no dry run")
+    too_few = not flags.paths and not tool.operand.startswith("[")
+    if too_few or (len(flags.paths) > 1 and not tool.operand.endswith("...")):
+        parser.error(f"{flags.command} takes {tool.operand}")
 
 
 def _epilog() -> str:
     stages = {"audit": "Do all of the following."}
     stages |= {name: own.help for name, own in catalogue.STAGES.items() if own.command}
-    readers = {f"{name} {reader.operand}": reader.help for name, reader in _READERS.items()}
+    tools = {f"{name} {tool.operand}": tool.help for name, tool in _TOOLS.items()}
     return _EPILOG.format(
         stages="\n".join(f"  {name:20}{text}" for name, text in stages.items()),
-        readers="\n".join(f"  {name:20}{text}" for name, text in readers.items()),
+        tools="\n".join(f"  {name:20}{text}" for name, text in tools.items()),
     )
 
 

@@ -19,6 +19,8 @@ ORDER = [
     "features",
     "rules",
     "judge",
+    "baselines",
+    "score",
     "sal",
     "hosts",
 ]

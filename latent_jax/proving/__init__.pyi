@@ -1,6 +1,10 @@
 from .formats import FORMATS as FORMATS
+from .grounds import GROUNDS as GROUNDS
+from .grounds import Ground as Ground
+from .grounds import Trial as Trial
 from .logic import WORLD_SIZES as WORLD_SIZES
 from .network import Network as Network
+from .outcome import summarise as summarise
 from .pupils import PUPILS as PUPILS
 from .pupils import SIZES as SIZES
 from .pupils import Pupil as Pupil

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from latent_jax.report.law_findings import describe_law, describe_prediction
 from latent_jax.report.results import Finding, Summary
 
 _VERDICTS = {
@@ -36,6 +37,13 @@ def findings(summary: Summary) -> Iterator[Finding]:
         f"The paper's SAL is {headline}. The verdict does not rest on it.",
         f"{_describe_sal(summary)} {_describe_controls(summary, 'sal', 3)}".strip(),
     )
+    if summary["law"]["points"]:
+        law = describe_law(summary["law"])
+        headline = summary["no_prediction"] or (
+            "The scaling law predicts an accuracy after reinforcement learning of "
+            f"{describe_prediction(summary['prediction'])}."
+        )
+        yield Finding(headline, f"{law.headline} {law.detail}")
 
 
 def _score(summary: Summary) -> Finding:

@@ -1,5 +1,6 @@
 from . import accuracies as accuracies
 from . import doubts as doubts
+from . import outcomes as outcomes
 from .kappa import Agreement as Agreement
 from .kappa import agreement as agreement
 from .level import LABELS as LABELS
@@ -7,6 +8,7 @@ from .level import MAX_SAL as MAX_SAL
 from .level import SalResult as SalResult
 from .level import jensen_shannon as jensen_shannon
 from .level import sal as sal
+from .predictors import compare_predictors as compare_predictors
 from .ranking import rank as rank
 from .robustness import Recounting as Recounting
 from .scaling import PAPER_LAW as PAPER_LAW

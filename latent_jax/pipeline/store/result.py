@@ -38,6 +38,11 @@ class Result:
     def summary(self) -> Summary:
         return files.read_json(self.file(".json"))
 
+    def findings(self) -> Summary:
+        """The summary, without how and when it was made."""
+        how = (*_NOT_FINDINGS, "record", "checksum", "format_version")
+        return {key: item for key, item in self.summary().items() if key not in how}
+
     def arrays(self) -> dict[str, Any]:
         return files.read_arrays(self.file(".npz"))
 
