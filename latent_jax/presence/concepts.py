@@ -14,7 +14,13 @@ from latent_jax.oracle.records import RuleText
 Row = dict[str, Any]
 
 MIN_CHECKED = 3
-_UNCALIBRATED = dict.fromkeys(["threshold", "precision", "recall", "counted_as"]) | {"checked": 0}
+_UNCALIBRATED: Row = {
+    "threshold": None,
+    "precision": None,
+    "recall": None,
+    "checked": 0,
+    "counted_as": None,
+}
 _SHORTFALL = 0.1  # How far precision on a few fresh spans may fall under its target by chance
 # A word is filler if this share of the descriptions have it, and at least this many.
 _FILLER_SHARE = 1 / 8

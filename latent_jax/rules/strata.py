@@ -76,7 +76,7 @@ def stratified_sample(
     features = present.shape[1]
     sets = min(_POOL_PREMISES, max(1, _POOL_RULES // max(features, 1)))
     parts = []
-    sizes = []
+    sizes: list[float] = []
     for kind in PREMISES:
         pairs = candidates.pairs(kind)
         drawn = itertools.chain.from_iterable(shuffled(len(pairs), seed, sets))

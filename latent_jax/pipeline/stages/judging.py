@@ -74,18 +74,18 @@ def judging(
 ) -> Summary:
     """Check the judge, and have it label a sample of rules."""
     arrays = levels.arrays()
-    tables = {name: rules.Levels(arrays[name]) for name in ("levels", "corpus", "own")}
+    paper, corpus, own = (rules.Levels(arrays[name]) for name in ("levels", "corpus", "own"))
     concepts = concepts_of(explained)
     sample = rules.stratified_sample(
         arrays["present"],
-        tables["corpus"],
+        corpus,
         concepts.restating,
         counting.min_support,
         sampling.max_rules,
         seed.seed,
     )
     describe = functools.partial(
-        rules.describe_sample, concepts, *tables.values(), counting.smoothing
+        rules.describe_sample, concepts, paper, corpus, own, counting.smoothing
     )
     asker = judge.asker
     table, account = oracle.label_in_rounds(asker, sample, describe, sampling, counting.min_support)
