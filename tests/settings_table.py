@@ -17,6 +17,7 @@ ORDER = [
     "geometry",
     "crosscoder",
     "features",
+    "explainer",
     "rules",
     "judge",
     "baselines",

@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import hashlib
 import io
+import itertools
 import json
 import logging
 import os
@@ -26,7 +27,10 @@ _HEADER = ("id", "if", "and", "then", "label")
 def export_sheet(
     workdir: str | os.PathLike[str], sheet: str | os.PathLike[str], rules: int = 100
 ) -> Path:
-    """Writes a uniform sample of the judged rules, without their labels and confidences."""
+    """Writes a sample of the judged rules, without their labels and confidences.
+
+    Strict rules are rare and matter most, so the judge's three labels get equal shares.
+    """
     path = Path(sheet).expanduser()
     judged = _judged(RunFolder(workdir))
     if rules < 1:
@@ -38,7 +42,7 @@ def export_sheet(
     with io.StringIO() as text:
         writer = csv.writer(text, quoting=csv.QUOTE_ALL)
         writer.writerow(_HEADER)
-        for id_ in sorted(judged)[:rules]:
+        for id_ in _equal_shares(judged, rules):
             first, second = [*judged[id_]["premise_texts"], ""][:2]
             cells = first, second, judged[id_]["conclusion_text"]
             writer.writerow([id_, *map(report.spreadsheet_text, cells), ""])
@@ -82,6 +86,14 @@ def score_sheet(
     for finding in soundness_findings.agreement(summary):
         _log.info(finding.as_text())
     return result
+
+
+def _equal_shares(judged: dict[str, dict[str, Any]], size: int) -> list[str]:
+    """The labels take turns, as far as they last. The order of the result gives none away."""
+    ids = sorted(judged)
+    by_label = [[id_ for id_ in ids if judged[id_]["label"] == own] for own in soundness.LABELS]
+    in_turns = itertools.chain.from_iterable(itertools.zip_longest(*by_label))
+    return sorted(itertools.islice(filter(None, in_turns), size))
 
 
 def _judged(folder: RunFolder) -> dict[str, dict[str, Any]]:

@@ -1,7 +1,6 @@
 """Moves the first release's results under today's keys, once each is known to be whole."""
 
 import contextlib
-import dataclasses
 import math
 from pathlib import Path
 
@@ -12,10 +11,10 @@ from latent_jax import config as configs
 from latent_jax import files
 from latent_jax.errors import DamagedFile, InputError
 from latent_jax.migrations import memory
-from latent_jax.migrations.released_keys import activations_key, released_keys
+from latent_jax.migrations.released_keys import activations_key, as_released, released_keys
 from latent_jax.pipeline import publishing
 from latent_jax.pipeline.inputs.context import Context
-from latent_jax.pipeline.plan import Job, Plan, stage_key
+from latent_jax.pipeline.plan import Job, Plan
 from latent_jax.pipeline.stage import STAGES
 from latent_jax.pipeline.stages.counting import write_levels
 from latent_jax.pipeline.store import history
@@ -74,7 +73,7 @@ def adopt_leftovers(plan: Plan) -> None:
         return
     with contextlib.suppress(InputError):  # Without the tokens no old key is known, or needed.
         for job, key in released_keys(plan):
-            if key not in left or _as_released(job).result.folder.exists():
+            if key not in left or as_released(job).result.folder.exists():
                 continue
             if job.stage.name == "crosscoder":
                 _rename_source(
@@ -87,16 +86,9 @@ def adopt_leftovers(plan: Plan) -> None:
                 break
 
 
-def _as_released(job: Job) -> Job:
-    versions = dict.fromkeys(job.versions, 1)
-    key = stage_key(job.stage.name, job.depends, versions)
-    result = Result(job.stage.name, job.result.folder.with_name(key))
-    return dataclasses.replace(job, versions=versions, result=result)
-
-
 def _adopt(job: Job, old: Result, top: Path | None, **made_by: object) -> str:
     """Returns the new key. A result that is not whole gets no record, and is made again."""
-    job = _as_released(job)
+    job = as_released(job)
     new = job.result
     if old.folder.exists() and not new.folder.exists():
         old.folder.rename(new.folder)
@@ -159,5 +151,5 @@ def _token_bytes(summary: Summary, suffix: str) -> int:
 def _rename_source(old: Result, source: str, job: Job) -> None:
     """A checkpoint of training from the model names what it read, by a key."""
     for file in old.folder.glob("checkpoints/*/run/metadata"):
-        renamed = file.read_text("utf-8").replace(source, _as_released(job).result.key)
+        renamed = file.read_text("utf-8").replace(source, as_released(job).result.key)
         files.write_bytes(file, renamed.encode())

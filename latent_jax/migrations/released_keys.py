@@ -14,9 +14,11 @@ from latent_jax.analyses.declaration import ANALYSES, Group
 from latent_jax.oracle.settings import JudgeSettings
 from latent_jax.pipeline.inputs.corpora import SPAN_TEXT, TEXT, Text
 from latent_jax.pipeline.inputs.model import MODEL
-from latent_jax.pipeline.plan import Job, Plan
+from latent_jax.pipeline.plan import Job, Plan, stage_key
 from latent_jax.pipeline.stage import STAGES
 from latent_jax.pipeline.stages.activations import LAYERS
+from latent_jax.pipeline.stages.continuations import OwnText
+from latent_jax.pipeline.store.result import Result
 
 
 def released_keys(plan: Plan) -> Iterator[tuple[Job, str]]:
@@ -24,6 +26,8 @@ def released_keys(plan: Plan) -> Iterator[tuple[Job, str]]:
     latest: dict[str, str] = {}
     for job in plan.jobs():
         text = job.arguments.get("text")
+        if job.config is not plan.config or isinstance(text, OwnText):
+            continue  # The first release did no such work.
         if text and not text.about["digest"]:
             return
         settings = _settings(plan, job, latest)
@@ -32,6 +36,14 @@ def released_keys(plan: Plan) -> Iterator[tuple[Job, str]]:
             if job is plan.job(STAGES[job.stage.name]):
                 latest[job.stage.name] = key
             yield job, key
+
+
+def as_released(job: Job) -> Job:
+    """The job as version 1 of every stage would do it."""
+    versions = dict.fromkeys(job.versions, 1)
+    key = stage_key(job.stage.name, job.depends, versions)
+    result = Result(job.stage.name, job.result.folder.with_name(key))
+    return dataclasses.replace(job, versions=versions, result=result)
 
 
 def activations_key(plan: Plan, text: Text) -> str:
@@ -75,12 +87,12 @@ def _settings(plan: Plan, job: Job, latest: dict[str, str]) -> dict[str, Any] | 
             own = _pick(config.judge, "rules", "max_rules", "min_class", "max_width") | seed
             own |= _judge(plan.value(JudgeSettings))
             return own | {"bins": config.sal.bins, "input": latest["rules"]}
-        case "sal" if "judge" in latest and plan.value(STAGES["judge"]).record():
+        case "sal" if "judge" in latest and _judged(plan).record():
             own = (
                 _pick(config.sal, "bins", "threshold", "table", "column", "target_accuracy") | seed
             )
             own["table"] = dataclasses.astuple(job.arguments["gate"].law)[:-1]  # But `predictor`
-            own["judged"] = plan.value(STAGES["judge"]).summary()["rounds"]
+            own["judged"] = _judged(plan).summary()["rounds"]
             return own | {"input": latest["judge"]}
         case name if name in ANALYSES and name != "scaling":
             own = {"input": _key("sample", _sample(plan, plan.value(TEXT)))}
@@ -90,6 +102,12 @@ def _settings(plan: Plan, job: Job, latest: dict[str, str]) -> dict[str, Any] | 
                 own["prompt"] = config.geometry.reasoning_prompt
             return own
     return None  # The rest take no time to make again from these.
+
+
+def _judged(plan: Plan) -> Result:
+    job = plan.job(STAGES["judge"])
+    assert job
+    return as_released(job).result
 
 
 def _key(name: str, settings: dict[str, Any]) -> str:

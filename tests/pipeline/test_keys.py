@@ -13,14 +13,16 @@ from tests.pipeline.helpers import plan_of
 
 
 def onward(name):
-    chain = ["crosscoder", "spans", "features", "levels", "rules", "judge", "sal"]
+    chain = ["crosscoder", "spans", "features", "levels", "rules", "judge", "measures", "sal"]
     return set(chain[chain.index(name) :])
 
 
 CONTROLS = {"objects", "quantisation", "reasoning", "random_weights"}
 OF_THE_SAMPLE = {"phases", "bulk", "dimension", "contraction", "curvature", "prototypes", "fisher"}
 SAMPLED = {"sample", "analyses"} | OF_THE_SAMPLE | CONTROLS
-OF_THE_TEXT = SAMPLED | {"geometry", "attention", "activations"} | onward("crosscoder")
+DRAWN = SAMPLED | {"continuations", "baselines"}
+OF_THE_TEXT = DRAWN | {"geometry", "attention", "activations"} | onward("crosscoder")
+BASELINES = {"baselines", "sal"}
 NONE = set()
 
 OWN_TRACES = {"traces.generate": True}
@@ -45,8 +47,8 @@ def corpus_rows(section, affected):
 
 # A setting, its new value, the other settings that it is tried under, and the stages affected.
 CHANGES = [
-    ("seed", 1, {"data.path": "{a}"}, SAMPLED | onward("crosscoder")),
-    ("seed", 1, {"data.path": "{a}", "crosscoder.seed": 5}, SAMPLED | onward("features")),
+    ("seed", 1, {"data.path": "{a}"}, DRAWN | onward("crosscoder")),
+    ("seed", 1, {"data.path": "{a}", "crosscoder.seed": 5}, DRAWN | onward("features")),
     ("seed", 1, {}, OF_THE_TEXT),
     ("save_every_seconds", 1, {}, NONE),
     ("hosts.coordinator", "127.0.0.1:1", {}, NONE),
@@ -101,6 +103,19 @@ CHANGES = [
     ("features.span_tokens", 4, {}, onward("spans")),
     ("features.explainer", "oracle", {}, onward("features")),
     ("features.max_explained", 5, {}, onward("features")),
+    ("features.precision", 0.5, {}, onward("features")),
+    ("explainer.model", "{other}", EXPLAINED, onward("features")),
+    ("explainer.model", "{other}", {}, NONE),
+    ("explainer.dtype", "bfloat16", EXPLAINED, onward("features")),
+    ("explainer.url", "http://localhost:8000/v1", EXPLAINED, onward("features")),
+    ("explainer.batch", True, EXPLAINED, onward("features")),
+    ("explainer.max_tokens", 99, EXPLAINED, onward("features")),
+    ("explainer.api_key_env", "MY_KEY", SERVED | EXPLAINED, NONE),
+    ("explainer.concurrency", 1, SERVED | EXPLAINED, NONE),
+    ("explainer.timeout", 1, SERVED | EXPLAINED, NONE),
+    ("explainer.budget_requests", 9, EXPLAINED, NONE),
+    ("explainer.budget_tokens", 9, EXPLAINED, NONE),
+    ("judge.model", "{other}", EXPLAINED | {"explainer.model": "{other}"}, onward("judge")),
     ("rules.level", "tokens", {}, onward("levels")),
     ("rules.threshold", 0.5, {}, onward("levels")),
     ("rules.min_support", 9, {}, onward("rules")),
@@ -124,7 +139,20 @@ CHANGES = [
     ("judge.max_rules", 99, {}, onward("judge")),
     ("judge.min_class", 5, {}, onward("judge")),
     ("judge.max_width", 0.5, {}, onward("judge")),
-    ("sal.bins", 5, {}, onward("judge")),
+    ("baselines.documents", 3, {}, BASELINES),
+    ("baselines.problems", 1, {}, BASELINES),
+    ("baselines.samples", 3, {}, BASELINES),
+    ("baselines.temperature", 0.1, {}, BASELINES),
+    ("baselines.top_p", 0.5, {}, BASELINES),
+    ("baselines.max_new_tokens", 3, {}, BASELINES),
+    ("baselines.batch_size", 2, {}, NONE),
+    ("score.max_new_tokens", 3, {}, {"continuations"} | onward("features")),
+    ("score.temperature", 0.5, {}, {"continuations"} | onward("features")),
+    ("score.batch_size", 2, {}, NONE),
+    ("score.controls", True, {}, {"sal"}),
+    ("score.threshold", 0.7, {}, {"sal"}),
+    ("sal.before", "{table}", {}, NONE),
+    ("sal.bins", 5, {}, onward("measures")),
     ("sal.threshold", 0.2, {}, {"sal"}),
     ("sal.table", "{table}", {}, {"sal"}),
     ("sal.column", "other", {"sal.table": "{table}"}, {"sal"}),

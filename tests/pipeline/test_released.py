@@ -18,14 +18,16 @@ import latent_jax as lj
 from latent_jax import files
 from latent_jax.cli import main
 from latent_jax.crosscoder.tracking import Tracker
-from latent_jax.oracle import EndpointBackend, Oracle, known_rules
-from latent_jax.pipeline.catalogue import STAGES
+from latent_jax.oracle import EndpointBackend, Oracle, RuleText, known_rules
+from latent_jax.oracle.tasks import rule_prompt
 from tests.oracle import mock_server
 from tests.pipeline.helpers import competent, computed, halve, read, unpack
 
 SERVED = Path("served")
 LOCAL = Path("local")
-COMMANDS = {SERVED: "audit", LOCAL: "sal"}
+# The methods of these commands are still those of that commit.
+COMMANDS = {SERVED: "geometry", LOCAL: "spans"}
+OLDER = ["features", "rules", "judge", "sal"]
 
 
 @pytest.fixture(autouse=True)
@@ -72,7 +74,7 @@ def test_every_result_stands_and_nothing_is_computed(folder, inputs, empty_hub):
         Path("problems.jsonl").unlink()
     for _ in range(2):
         run = lj.audit({}, folder, COMMANDS[folder])
-        assert not computed(folder) and not empty_hub.requests
+        assert not computed(folder) and not empty_hub.requests and run.outdated == OLDER
         assert findings(run) == expected[0] and run.rules.equals(expected[1])
     assert (folder / "crosscoder.safetensors").read_bytes() == weights
     assert (folder / "stages/answers.jsonl").read_bytes().startswith(answers)
@@ -88,13 +90,33 @@ def test_a_fine_tune_in_the_old_place_is_not_taken_for_the_old_model():
         lj.audit({}, SERVED)
 
 
-def test_no_answer_is_paid_for_again(server):
-    labels = lj.load_run(SERVED).rules["label"]
-    run = lj.audit({"judge.url": server.url, "judge.min_class": 29}, SERVED)
-    assert computed(SERVED) == ["judge", "sal"] and not server.requests
-    assert run.rules["label"].equals(labels)
-    assert lj.audit({"judge.min_class": 29}, LOCAL, "sal").history[-1]["judge"]["requests"] == 0
-    assert computed(LOCAL) == ["judge", "sal"]
+@pytest.mark.parametrize("folder", COMMANDS, ids=str)
+def test_todays_method_keeps_the_crosscoder_and_pays_for_no_answer_again(folder, server):
+    weights = (folder / "crosscoder.safetensors").read_bytes()
+    before = lj.load_run(folder)
+    run = lj.audit({"judge.url": server.url} if folder == SERVED else {}, folder, "sal")
+    assert not run.outdated and "score" in run.results["sal"]
+    assert not {"traces", "crosscoder", "spans"} & set(computed(folder))
+    assert (folder / "crosscoder.safetensors").read_bytes() == weights
+    labelled = before.rules[before.rules["sampled"]]
+    paid = map(RuleText, labelled["premise_texts"].map(tuple), labelled["conclusion_text"])
+    asked = {request["messages"][-1]["content"] for request in server.requests}
+    assert not asked & set(map(rule_prompt, [*paid, *known_rules()]))
+    assert len(list(folder.glob("stages/judge-*/judge.parquet"))) > 1
+
+
+def test_a_verdict_of_the_older_method_is_shown_as_withdrawn():
+    run = lj.audit({}, SERVED, "geometry")
+    page = run.report.read_text()
+    assert f"The verdict was {run.results['sal']['verdict']}, and is withdrawn." in page
+    assert f"SAL is {run.results['sal']['sal']:.3f}" in page and "predicts" not in page
+
+
+def test_without_the_model_todays_method_is_refused_and_every_result_stands(server, empty_hub):
+    expected = findings(lj.load_run(SERVED))
+    shutil.rmtree("tiny")
+    assert main(["sal", "--workdir=served", f"--config.judge.url={server.url}"]) == 2
+    assert findings(lj.load_run(SERVED)) == expected
 
 
 def test_a_file_of_answers_opens_without_its_folder():
@@ -105,9 +127,10 @@ def test_a_file_of_answers_opens_without_its_folder():
 
 
 def test_results_of_other_settings_come_back_with_those_settings():
-    run = lj.audit({"crosscoder.sparsity": 0.02, "judge.rules": 40, "judge.max_rules": 40}, SERVED)
+    other = {"crosscoder.sparsity": 0.02, "judge.rules": 40, "judge.max_rules": 40}
+    run = lj.audit(other, SERVED, "geometry")
     assert not computed(SERVED) and run.results["rules"]["num_rules"] == {"1": 51, "2": 163}
-    assert "agreement" not in run.results
+    assert "agreement" not in run.results and run.outdated == OLDER
 
 
 def test_stopped_training_goes_on_from_its_checkpoint(monkeypatch):
@@ -121,7 +144,7 @@ def test_stopped_training_goes_on_from_its_checkpoint(monkeypatch):
 def test_the_published_levels_get_one_numbering():
     with np.load(SERVED / "rules.npz") as old:
         levels = dict(zip(old["features"], old["levels"].T, strict=True))
-    lj.audit({}, SERVED)
+    lj.audit({}, SERVED, "geometry")
     for feature, column in enumerate(np.load(SERVED / "rules.npz")["levels"].T):
         np.testing.assert_array_equal(column, levels.get(feature, 0))
 
@@ -132,8 +155,8 @@ def test_damage_from_before_the_upgrade_is_mended_or_made_again():
     halve(SERVED / "stages" / keys["crosscoder"] / "crosscoder.safetensors")
     halve(SERVED / "stages" / keys["activations"] / "activations.values")
     shutil.rmtree(SERVED / "stages" / keys["features"])
-    lj.audit({"rules.threshold": 0.4}, SERVED, "rules")
-    assert computed(SERVED) == ["activations", "levels", "rules"]
+    assert "features" in lj.audit({}, SERVED, "activations").results
+    assert computed(SERVED) == ["activations"]
     assert (SERVED / "crosscoder.safetensors").read_bytes() == weights
 
 
@@ -151,8 +174,8 @@ def test_an_upgrade_that_is_stopped_is_finished_by_the_next_command(step, monkey
 
     monkeypatch.setattr(files, "write_json", write_or_stop)
     monkeypatch.setattr("latent_jax.pipeline.publishing.write_report", lambda _: None)
-    assert main(["audit", "--workdir=served"]) == 130
-    assert findings(lj.audit({}, SERVED)) == expected and not computed(SERVED)
+    assert main(["geometry", "--workdir=served"]) == 130
+    assert findings(lj.audit({}, SERVED, "geometry")) == expected and not computed(SERVED)
 
 
 def test_a_key_that_was_let_into_the_folder_is_taken_out():
@@ -160,23 +183,14 @@ def test_a_key_that_was_let_into_the_folder_is_taken_out():
     config["config"]["judge"]["api_key_env"] = "sk-leaked"
     (SERVED / "config.json").write_text(json.dumps(config))
     (SERVED / "report.html").write_text("sk-leaked")
-    lj.audit({}, SERVED)
+    lj.audit({}, SERVED, "geometry")
     assert not any(b"sk-leaked" in f.read_bytes() for f in SERVED.rglob("*") if f.is_file())
-
-
-def test_a_later_method_shows_them_as_old_and_keeps_the_crosscoder(server, monkeypatch):
-    monkeypatch.setitem(vars(STAGES["features"]), "version", 2)
-    old = ["features", "rules", "judge", "sal"]
-    assert lj.load_run(SERVED).outdated == old
-    assert lj.audit({}, SERVED, "geometry").outdated == old
-    assert not lj.audit({"judge.url": server.url}, SERVED).outdated and not server.requests
-    assert computed(SERVED) == ["features", "levels", "rules", "judge", "sal"]
 
 
 def test_a_copied_model_is_recognised_while_other_settings_change():
     shutil.copytree("tiny", "copy", copy_function=shutil.copyfile)
     lj.audit({"model.name": "copy", "data.max_length": 20}, SERVED, "activations")
-    lj.audit({"data.max_length": 48}, SERVED)
+    lj.audit({"data.max_length": 48}, SERVED, "geometry")
     assert not computed(SERVED)
 
 
@@ -184,7 +198,7 @@ def test_a_touched_model_is_recognised_by_its_crosscoder_alone():
     for activations in LOCAL.glob("stages/activations-*"):
         shutil.rmtree(activations)
     os.utime("tiny/model.safetensors")
-    lj.audit({}, LOCAL, "sal")
+    lj.audit({}, LOCAL, "spans")
     assert not computed(LOCAL)
 
 
