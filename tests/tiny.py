@@ -45,6 +45,7 @@ def overrides(model, **changes):
         "crosscoder.batch_tokens": 256,
         "crosscoder.learning_rate": 0.01,
         "crosscoder.sparsity": 0.05,
+        "features.precision": 0.2,
         "rules.min_support": 5,
         "judge.rules": 40,
         "judge.max_rules": changes.get("judge__rules", 40),

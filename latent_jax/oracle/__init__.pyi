@@ -23,3 +23,4 @@ from .records import Judgement as Judgement
 from .records import RuleText as RuleText
 from .records import Span as Span
 from .rounds import label_in_rounds as label_in_rounds
+from .tasks import EXPLAIN as EXPLAIN

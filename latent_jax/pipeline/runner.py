@@ -26,6 +26,7 @@ from latent_jax.pipeline.stage import Place, Stage, call
 from latent_jax.pipeline.store import history
 from latent_jax.pipeline.store.folder import RunFolder
 from latent_jax.pipeline.store.result import Summary
+from latent_jax.report.results import Part
 from latent_jax.settings import Saving
 
 _log = logging.getLogger(__name__)
@@ -100,10 +101,15 @@ def _stages_of(command: str) -> list[Stage]:
 
 
 def _enabled(plan: Plan, stages: list[Stage]) -> list[Stage]:
+    """Those that the settings enable, and those that their work brings along."""
     enabled = [stage for stage in stages if plan.job(stage)]
     if not enabled:
         raise InputError(f"{stages[0].name} is off under these settings. {stages[0].help}")
-    return enabled
+    pending = plan.pending(enabled)
+    brought = [other for job in pending for other in call(job.stage.brings, job.arguments)]
+    # They go before all that may pause for a judge, but geometry should not wait for them.
+    first = [stage for stage in enabled if stage.part is Part.GEOMETRY]
+    return list(dict.fromkeys([*first, *brought, *enabled]))
 
 
 def _follow(folder: RunFolder) -> None:

@@ -35,7 +35,7 @@ class Need(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Stage:
-    """A step of a run. `run`, `enabled`, `needs` and `prepare` name only the inputs they read.
+    """A step of a run. Its functions, such as `run`, name only the inputs they read.
 
     Attributes:
         run: Writes any files through `output`, and returns a summary that JSON can hold. Or it
@@ -51,6 +51,7 @@ class Stage:
         provisional: Whether a summary is of work that a later command may take further.
         enabled: Whether the stage is part of a run. If not, those that read it get None.
         needs: What it takes of the machine, and sentences on what else it costs.
+        brings: Other stages that a command does too, if it has to do this one.
         prepare: Called before the run's first stage, so that a fault shows before any long work.
     """
 
@@ -70,6 +71,7 @@ class Stage:
     provisional: Callable[[Summary], bool] = lambda summary: False
     enabled: Callable[..., bool] | None = None
     needs: Callable[..., Iterable[Need | str]] = lambda: ()
+    brings: Callable[..., Iterable["Stage"]] = lambda: ()
     prepare: Callable[..., None] = lambda: None
 
     @property

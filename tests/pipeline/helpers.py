@@ -5,6 +5,9 @@ import json
 import tarfile
 from pathlib import Path
 
+import numpy as np
+from scipy import stats
+
 import latent_jax as lj
 from latent_jax.config import with_whole_paths
 from latent_jax.oracle import known_rules
@@ -39,6 +42,18 @@ def competent(prompt):
 def _label(prompt):
     drawn = ("strict", "plausible", "noise")[hashlib.sha256(prompt.encode()).digest()[0] % 3]
     return KNOWN.get(prompt, drawn)
+
+
+def papers_sal(rules, bins=20, beta=1, min_support=5):
+    """Eq. 4 from a table of judged rules, with both kinds of rule weighing the same."""
+    kept = [rule for rule in rules if rule["joint"] and rule["support"] >= min_support]
+    histograms = {label: np.zeros(bins) for label in ("strict", "plausible", "noise")}
+    for rule in kept:
+        alike = [other for other in kept if len(other["premises"]) == len(rule["premises"])]
+        column = min(bins * (rule["joint"] + beta) // (rule["support"] + 2 * beta), bins - 1)
+        histograms[rule["label"]][column] += rule["weight"] / sum(own["weight"] for own in alike)
+    densities = [own / own.sum() for own in histograms.values()]
+    return np.mean([stats.entropy(own, np.mean(densities, axis=0)) for own in densities])
 
 
 def read(folder, name):

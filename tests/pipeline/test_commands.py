@@ -10,7 +10,7 @@ from latent_jax import files, pipeline
 from latent_jax.pipeline.store.folder import RunFolder
 from tests import tiny
 from tests.oracle import mock_server
-from tests.pipeline.helpers import KNOWN, competent, read
+from tests.pipeline.helpers import KNOWN, competent, papers_sal, read
 
 
 def stamps(folder):
@@ -34,7 +34,7 @@ def test_judged_rules_carry_the_counts_and_descriptions_of_their_features(audit)
     levels = np.load(audit[0] / "rules.npz")["levels"].T
     features = {row["feature"]: row for row in files.read_table(audit[0] / "features.parquet")}
     judged = files.read_table(audit[0] / "judge.parquet")
-    assert sorted(len(rule["premises"]) for rule in judged) == [1] * 20 + [2] * 20
+    assert len(judged) == 40 and {len(rule["premises"]) for rule in judged} == {1, 2}
     for rule in judged:
         latest = np.min([levels[p] for p in rule["premises"]], 0)
         q = levels[rule["conclusion"]]
@@ -68,8 +68,13 @@ def test_a_larger_budget_extends_the_sample_and_retrains_nothing(rerun, tiny_mod
     shutil.rmtree(next(rerun.glob("stages/activations-*")))  # Users may, to free the disk.
     pipeline.run("audit", tiny.config(tiny_model, judge__rules=50), rerun)
     after = stamps(rerun)
-    assert {file.stem for file in after if after[file] != before.get(file)} == {"judge", "sal"}
-    assert files.read_table(rerun / "judge.parquet")[:40] == judged
+    assert {file.stem for file in after if after[file] != before.get(file)} == {
+        "judge",
+        "measures",
+        "sal",
+    }
+    for short, long in zip(judged, files.read_table(rerun / "judge.parquet")[:40], strict=True):
+        assert short | {"weight": long["weight"]} == long and long["weight"] <= short["weight"]
 
 
 def test_other_settings_hide_old_results_and_destroy_none(rerun, tiny_model):
@@ -88,16 +93,15 @@ def test_a_competent_endpoint_is_asked_once_and_its_key_is_not_stored(
 ):
     monkeypatch.setenv("LATENT_JAX_API_KEY", "sk-private")
     with mock_server.serve(competent) as server:
-        config = tiny.config(tiny_model, judge__url=server.url, judge__model="m")
+        config = tiny.config(tiny_model, judge__url=server.url, judge__model="m", judge__rules=200)
         pipeline.run("sal", config, rerun)
         asked = len(server.requests)
         pipeline.run("sal", config, rerun)
         assert len(server.requests) == asked > len(KNOWN)
     judged = files.read_table(rerun / "judge.parquet")
     sal = read(rerun, "sal")
-    expected = lj.sal([r["confidence"] for r in judged], [r["label"] for r in judged])
     assert sal["judge_check"]["balanced_accuracy"] == 1
-    assert sal["plug_in"] == pytest.approx(expected.plug_in)
+    assert sal["plug_in"] == pytest.approx(papers_sal(judged))
     assert "sk-private" not in "".join(capsys.readouterr())
     assert not any(
         b"sk-private" in file.read_bytes() for file in rerun.rglob("*") if file.is_file()

@@ -56,7 +56,15 @@ def test_a_file_with_no_second_copy_is_made_again_before_it_is_read(rerun, name,
     rules = lj.load_run(rerun).rules
     damage(next(rerun.glob(f"stages/*/{name}")))
     run = lj.audit({"features.max_explained": 1000}, rerun, "sal")
-    assert set(computed(rerun)) == {*again, "features", "levels", "rules", "judge", "sal"}
+    assert set(computed(rerun)) == {
+        *again,
+        "features",
+        "levels",
+        "rules",
+        "judge",
+        "measures",
+        "sal",
+    }
     assert run.rules.equals(rules)
 
 
@@ -79,7 +87,7 @@ def test_what_was_made_from_a_lost_crosscoder_is_not_kept_for_another(rerun, mon
     monkeypatch.setattr("latent_jax.crosscoder.train_from", otherwise)
     assert "sal" not in lj.audit({}, rerun, "crosscoder").results
     lj.audit({}, rerun, "sal")
-    assert computed(rerun) == ["spans", "features", "levels", "rules", "judge", "sal"]
+    assert computed(rerun) == ["spans", "features", "levels", "rules", "judge", "measures", "sal"]
 
 
 @pytest.mark.parametrize("name", ["config.json", "stages/config.json"])

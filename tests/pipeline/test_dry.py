@@ -26,12 +26,13 @@ def test_every_config_has_a_dry_run_that_fetches_no_weights_or_data(
 def test_the_forecast_is_what_a_run_takes(audit, tiny_model, caplog):
     caplog.set_level("INFO", "latent_jax")
     disk = pipeline.dry_run("audit", tiny.config(tiny_model))["Disk"]
-    assert disk["activations"] == next(audit[0].glob("stages/*/activations.values")).stat().st_size
+    stored = [file.stat().st_size for file in audit[0].glob("stages/*/activations.values")]
+    assert disk["activations"] == 2 * max(stored)  # The model's own text is taken to be as long.
     assert 6 * (audit[0] / "crosscoder.safetensors").stat().st_size == pytest.approx(
         disk["checkpoints"], rel=0.1
     )
     spent = json.loads((audit[0] / "judge.json").read_text())["spent"]["requests"]
-    assert "about 136 requests" in caplog.text and 96 < spent <= 136
+    assert "about 170 requests" in caplog.text and 96 < spent <= 136
 
 
 def test_large_batches_are_counted_and_impossible_ones_refused_first(tiny_model, tmp_path, capsys):

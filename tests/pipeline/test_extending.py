@@ -11,7 +11,7 @@ import pytest
 import latent_jax as lj
 from latent_jax.analyses import STUDY
 from latent_jax.cli import main
-from tests.pipeline.helpers import computed, plan_of
+from tests.pipeline.helpers import computed, papers_sal, plan_of
 
 DOCS = Path(__file__).parents[2] / "docs" / "extending.md"
 
@@ -63,7 +63,7 @@ def test_a_stage_gets_a_command_a_key_a_dry_run_and_a_place_in_the_report(comman
     assert "is the conclusion of" in run.report.read_text()
 
     command("audit", "--plugin=hubs.py", "--config.rules.min_support=6")
-    assert computed(rerun) == ["rules", "judge", "sal", "hubs"]
+    assert computed(rerun) == ["rules", "judge", "measures", "sal", "hubs"]
     assert len(lj.load_run(rerun).results["hubs"]["hubs"]) == 2
     lj.audit({"rules.min_support": 7}, rerun, "rules")  # Without the plug-in
     assert not (rerun / "hubs.json").exists()
@@ -89,12 +89,11 @@ def test_a_function_judges_without_a_check_and_is_named_nowhere(rerun):
     def my_judge(rule):
         return ("strict", "plausible", "noise")[len(rule.conclusion + rule.premises[0]) % 3]
 
-    run = lj.audit({}, rerun, "sal", judge=my_judge)
+    run = lj.audit({"judge.max_rules": 200}, rerun, "sal", judge=my_judge)
     sampled = run.rules.query("sampled")
     texts = zip(sampled["premise_texts"], sampled["conclusion_text"], strict=True)
     assert sampled["label"].tolist() == [my_judge(lj.oracle.RuleText(*own)) for own in texts]
-    expected = lj.sal(sampled["confidence"], sampled["label"])
-    assert run.results["sal"]["plug_in"] == pytest.approx(expected.plug_in)
+    assert run.results["sal"]["plug_in"] == pytest.approx(papers_sal(sampled.to_dict("records")))
     assert "taken to be exact, and had no check" in run.report.read_text()
     assert "my_judge" not in (rerun / "config.json").read_text()
 

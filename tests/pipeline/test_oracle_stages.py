@@ -3,11 +3,12 @@
 import hashlib
 import json
 import types
+from unittest import mock
 
 import numpy as np
 import pytest
 
-from latent_jax import files, rules
+from latent_jax import files, presence
 from latent_jax.cli import main
 from latent_jax.config import load_config
 from latent_jax.errors import InputError
@@ -21,6 +22,7 @@ from latent_jax.pipeline.store.folder import RunFolder
 from tests import tiny
 from tests.oracle.answers import answer_line, honest, read_requests, spans
 from tests.oracle.mock_server import completion, failure, serve
+from tests.pipeline import helpers
 from tests.pipeline.helpers import KNOWN
 
 LIVE = 24
@@ -28,10 +30,17 @@ DEAD = 6
 LEVELS = np.random.default_rng(0).integers(0, 5, (80, LIVE))
 
 
+@pytest.fixture(autouse=True)
+def every_description_holds(monkeypatch):
+    """tests/presence has the calibration, which needs activations."""
+    row = {"threshold": 1.0, "precision": 1.0, "recall": 1.0, "checked": 9}
+    monkeypatch.setattr(presence, "calibrate", lambda _, rows, *__, **___: [row] * len(rows))
+
+
 def competent(prompt):
     """Calls about one mined rule in eight strict."""
     if not prompt.startswith("If "):
-        return honest(prompt)
+        return helpers.competent(prompt)
     draw = hashlib.sha256(prompt.encode()).digest()[0] % 8
     label = KNOWN.get(prompt) or ("strict" if draw == 0 else "plausible" if draw < 4 else "noise")
     return completion(f"Because.\nLabel: {label}")
@@ -42,15 +51,17 @@ def make_plan(path, levels=LEVELS, word="w{}", **changes):
     settings = {"judge.model": "m", "judge.rules": 40, "judge.batch": "judge__url" not in changes}
     settings |= {key.replace("__", "."): value for key, value in changes.items()}
     folder = RunFolder(path)
-    results = {name: folder.result(f"{name}-0") for name in ("spans", "features", "rules", "judge")}
+    results = {
+        name: folder.result(f"{name}-0") for name in ("spans", "features", "levels", "judge")
+    }
     found = [spans(word.format(i), 30) for i in range(LIVE)] + [[]] * DEAD
     rows = [
         {"feature": i, "spans": own, "strengths": [1.0] * len(own), "layers": [0.25, 0.75]}
         for i, own in enumerate(found)
     ]
     files.write_table(results["spans"].file(".parquet"), rows)
-    wide = np.pad(levels, ((0, 0), (0, LIVE + DEAD - levels.shape[1])))
-    files.write_arrays(results["rules"].file(".npz"), levels=wide)
+    tables = dict.fromkeys(("levels", "corpus", "own"), levels)
+    files.write_arrays(results["levels"].file(".npz"), present=levels > 0, **tables)
     return types.SimpleNamespace(config=load_config(None, settings), folder=folder, results=results)
 
 
@@ -62,8 +73,10 @@ def arguments(plan, name, explainer=True):
         "output": plan.results[name],
         "spans": plan.results["spans"],
         "explained": plan.results["features"],
-        "counted": plan.results["rules"],
-        "dictionary": types.SimpleNamespace(layers=[0, 3], features=LIVE + DEAD),
+        "levels": plan.results["levels"],
+        "dictionary": mock.Mock(layers=[0, 3], features=LIVE + DEAD),
+        "given": mock.Mock(),
+        "own": mock.Mock(),
         "judge": real.value(JUDGE) if explainer else None,
     }
 
@@ -87,13 +100,16 @@ def carry(plan, name, reply=competent):
 
 def outcome(plan, name):
     result = plan.results[name]
-    (finding,) = STAGES[name].findings(result.summary())
+    finding, *_ = STAGES[name].findings(result.summary())
     return result.summary(), result.table(), finding
 
 
 def judged(path, reply=competent, **changes):
     plan = make_plan(path, **changes)
-    rows = [{"feature": i, "description": f"w{i}", "passed": True} for i in range(LIVE)]
+    rows = [
+        {"feature": i, "description": f"w{i}", "passed": True, "threshold": 1.0, "counted_as": i}
+        for i in range(changes.get("levels", LEVELS).shape[1])
+    ]
     files.write_table(plan.results["features"].file(".parquet"), rows)
     trips = carry(plan, "judge", reply)
     return *outcome(plan, "judge"), trips

@@ -98,9 +98,9 @@ def test_todays_method_keeps_the_crosscoder_and_pays_for_no_answer_again(folder,
     assert not run.outdated and "score" in run.results["sal"]
     assert not {"traces", "crosscoder", "spans"} & set(computed(folder))
     assert (folder / "crosscoder.safetensors").read_bytes() == weights
-    labelled = before.rules[before.rules["sampled"]]
+    labelled = before.rules.dropna(subset="label")
     paid = map(RuleText, labelled["premise_texts"].map(tuple), labelled["conclusion_text"])
-    asked = {request["messages"][-1]["content"] for request in server.requests}
+    asked = {body["messages"][-1]["content"] for _, body in server.requests}
     assert not asked & set(map(rule_prompt, [*paid, *known_rules()]))
     assert len(list(folder.glob("stages/judge-*/judge.parquet"))) > 1
 

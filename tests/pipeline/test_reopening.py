@@ -41,7 +41,7 @@ def test_the_documented_command_changes_the_judge_and_nothing_else(rerun, capsys
     run = lj.load_run(rerun)
     before["judge"] |= {"url": server.url, "model": "m"}
     assert run.config.to_dict() == before
-    assert computed(rerun) == ["judge", "sal"] and "geometry" in run.results
+    assert computed(rerun) == ["judge", "measures", "sal"] and "geometry" in run.results
     assert run.history[-1]["judge"] == {
         "requests": len(server.requests),
         "tokens": 100 * len(server.requests),
@@ -138,7 +138,7 @@ def test_a_fine_tune_with_the_same_sizes_and_times_is_another_model(here):
 def test_stages_after_training_need_no_model(gone, here, audit, empty_hub):
     (here / "models" / gone).rename(here / "elsewhere")
     run = lj.audit({}, "run", "sal")
-    assert computed("run") == ["spans", "features", "levels", "rules", "judge", "sal"]
+    assert computed("run") == ["spans", "features", "levels", "rules", "judge", "measures", "sal"]
     assert run.rules.equals(lj.load_run(audit[0]).rules)
     with pytest.raises(lj.InputError, match=r"missing|no weights"):
         lj.audit({"crosscoder.steps": 5}, "run", "sal")
@@ -150,7 +150,7 @@ def test_judging_needs_no_corpus_either(here):
     lj.audit({}, "run", "rules")
     (here / "c.jsonl").unlink()
     lj.audit({}, "run", "sal")
-    assert computed("run") == ["judge", "sal"]
+    assert computed("run") == ["judge", "measures", "sal"]
 
 
 def test_a_run_in_bfloat16_is_judged_on_another_device(tiny_model, tmp_path, monkeypatch):
@@ -158,7 +158,15 @@ def test_a_run_in_bfloat16_is_judged_on_another_device(tiny_model, tmp_path, mon
         patch.setattr(devices, "resolve_dtype", lambda dtype: dtype.replace("auto", "bfloat16"))
         lj.audit(tiny.config(tiny_model), tmp_path, "crosscoder")
     run = lj.audit(tiny.config(tiny_model), tmp_path, "sal")
-    assert computed(tmp_path) == ["spans", "features", "levels", "rules", "judge", "sal"]
+    assert computed(tmp_path) == [
+        "spans",
+        "features",
+        "levels",
+        "rules",
+        "judge",
+        "measures",
+        "sal",
+    ]
     assert run.results["sal"]["model"]["dtype"] == "bfloat16"
 
 
@@ -183,7 +191,7 @@ def test_a_result_keeps_the_versions_and_devices_that_made_it(rerun, monkeypatch
 
 
 def test_a_new_method_marks_old_results_and_then_replaces_them(rerun, monkeypatch, capsys):
-    monkeypatch.setitem(vars(STAGES["levels"]), "version", 2)
+    monkeypatch.setitem(vars(STAGES["levels"]), "version", 99)
     assert lj.load_run(rerun).outdated == ["rules", "judge", "sal"]
     run = lj.audit({}, rerun, "geometry")
     assert run.outdated == ["rules", "judge", "sal"] and not computed(rerun)
@@ -200,7 +208,7 @@ def test_a_new_method_marks_old_results_and_then_replaces_them(rerun, monkeypatc
 
 
 def test_an_old_result_is_not_shown_under_other_settings(rerun, monkeypatch):
-    monkeypatch.setitem(vars(STAGES["levels"]), "version", 2)
+    monkeypatch.setitem(vars(STAGES["levels"]), "version", 99)
     assert "rules" not in lj.audit({"rules.min_support": 9}, rerun, "features").results
 
 

@@ -57,7 +57,7 @@ def test_another_judge_leaves_features_and_rules_alone(rerun, server):
     server.requests.clear()
     # A config file names every setting, the unset explainer among them.
     lj.audit(served(server, "other") | {"explainer.model": None}, rerun, "sal")
-    assert computed(rerun) == ["judge", "sal"]
+    assert computed(rerun) == ["judge", "measures", "sal"]
     assert all(read(rerun, "config")["stages"][own] == keys[own] for own in ("features", "rules"))
     assert {body["model"] for _, body in server.requests} == {"other"}
     assert read(rerun, "features")["explainer"] == "m"

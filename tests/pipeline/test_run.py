@@ -72,7 +72,7 @@ def test_clean_frees_what_can_be_computed_again_and_no_result(rerun):
     rules = lj.load_run(rerun).rules
     would = commands.clean(rerun, dry_run=True)
     assert files.disk_use(rerun) == before
-    assert commands.clean(rerun) == would and len(would) == 3
+    assert commands.clean(rerun) == would and len(would) == 4
     assert files.disk_use(rerun) == pytest.approx(before - sum(would.values()), abs=1000)
     assert not {"activations", "sample"} & names(rerun)
     lj.audit({}, rerun)

@@ -12,6 +12,7 @@ import latent_jax as lj
 from latent_jax import devices, files, models, pipeline
 from latent_jax.crosscoder import spliced_losses
 from latent_jax.pipeline.store.folder import RunFolder
+from latent_jax.soundness import LabelledRules
 from tests import tiny
 from tests.crosscoder.reference import literal_code
 
@@ -124,14 +125,16 @@ def test_sensitivity_rows_equal_runs_with_those_settings(rerun, tiny_model):
     rows = files.read_json(rerun / "sal.json")["sensitivity"]
     found = {(row["setting"], row["value"]): row["sal"] for row in rows}
 
-    def expected(counts, beta=1, bins=20):
-        confidences = [(joint + beta) / (support + 2 * beta) for support, joint, _ in counts]
-        return pytest.approx(lj.sal(confidences, [label for *_, label in counts], bins).value)
+    def expected(beta=1, bins=20):
+        kept = [rule for rule in rules if rule["joint"] and rule["support"] >= 5]
+        confidences = [(rule["joint"] + beta) / (rule["support"] + 2 * beta) for rule in kept]
+        return pytest.approx(
+            LabelledRules(kept).sal(np.array(confidences), slice(None), bins).value
+        )
 
-    counts = [(rule["support"], rule["joint"], rule["label"]) for rule in rules]
-    assert found["sal.bins", 5] == expected(counts, bins=5)
-    assert found["rules.smoothing", 5] == expected(counts, beta=5)
+    assert found["sal.bins", 5] == expected(bins=5) != expected()
+    assert found["rules.smoothing", 5] == expected(beta=5) != expected()
     others = np.load(next(rerun.glob("stages/*/levels.npz")))["others"]
     pipeline.run("rules", tiny.config(tiny_model, rules__threshold=0.6), rerun)
-    verified = lj.load_run(rerun).features.query("passed").index
+    verified = lj.load_run(rerun).features.query("feature == counted_as").index
     np.testing.assert_array_equal(others[1], np.load(rerun / "rules.npz")["levels"][:, verified])

@@ -21,7 +21,6 @@ from latent_jax.oracle.settings import (
     FeatureSettings,
     JudgeSettings,
 )
-from latent_jax.oracle.tasks import EXPLAIN
 from latent_jax.pipeline.inputs.context import CONTEXT, Context, exist
 from latent_jax.pipeline.stage import Identified, Need, Place, Source, source
 
@@ -111,7 +110,7 @@ class Judge(Identified):
         if settings.url:
             identity, _ = oracle.endpoint_identities(settings.url, settings.model)
         ledger = oracle.Ledger(identity, settings.max_tokens, oracle.Budget(), folder.answers)
-        return EXPLAIN.name in ledger.answered_tasks
+        return oracle.EXPLAIN.name in ledger.answered_tasks
 
     @functools.cached_property
     def needs(self) -> list[Need]:

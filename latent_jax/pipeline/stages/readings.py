@@ -32,6 +32,5 @@ class StoredText:
 
 
 GIVEN = Source(StoredText, {"stored": activations, "text": TEXT, "model": MODEL})
-OWN = Source(
-    StoredText, {"stored": activations.reading(text=OWN_TEXT), "text": OWN_TEXT, "model": MODEL}
-)
+OWN_ACTIVATIONS = activations.reading(text=OWN_TEXT)
+OWN = Source(StoredText, {"stored": OWN_ACTIVATIONS, "text": OWN_TEXT, "model": MODEL})

@@ -18,8 +18,10 @@ from latent_jax.pipeline import residuals
 from latent_jax.pipeline.inputs.context import CONTEXT, Context
 from latent_jax.pipeline.inputs.corpora import SPAN_TEXT, TEXT, Text
 from latent_jax.pipeline.inputs.model import MODEL, Model
-from latent_jax.pipeline.stage import Identified, Input, Need, Place, Source, choice, stage
+from latent_jax.pipeline.stage import Identified, Input, Need, Place, Source, Stage, choice, stage
 from latent_jax.pipeline.stages.activations import LAYERS, Layers, activations
+from latent_jax.pipeline.stages.baselines import baselines
+from latent_jax.pipeline.stages.readings import OWN_ACTIVATIONS
 from latent_jax.pipeline.stages.traces import training_text
 from latent_jax.pipeline.store.result import Result, Summary
 from latent_jax.report import soundness_figures, soundness_findings
@@ -84,6 +86,11 @@ def _prepare(model: Model) -> None:
     _ = model.loaded
 
 
+def _brings(feed: Result | Buffer) -> list[Stage]:
+    """A run that stores its activations can go on without the model, once it is trained."""
+    return [] if isinstance(feed, Buffer) else [baselines, OWN_ACTIVATIONS]
+
+
 @stage(
     "crosscoder",
     version=1,
@@ -101,6 +108,7 @@ def _prepare(model: Model) -> None:
     figures=lambda: [soundness_figures.TRAINING],
     on_every_host=True,
     needs=_needs,
+    brings=_brings,
     prepare=_prepare,
 )
 def training(
