@@ -1,0 +1,1 @@
+"""The parts of `score_leads.py`: other ways to measure soundness, tried on the proving ground."""
