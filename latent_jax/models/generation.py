@@ -45,9 +45,7 @@ def generate(
     if max_new_tokens < 1 or batch_size < 1:
         raise InputError("max_new_tokens and batch_size must be 1 or more")
     order = sorted(range(len(prompts)), key=lambda index: prompts[index].tolist())
-    # A small job gets the next power of two, so that few shapes compile.
-    rows = min(batch_size, 1 << (len(prompts) - 1).bit_length())
-    rows = round_up_to_multiple(rows, model.mesh.shape["data"])
+    rows = round_up_to_multiple(_batch_rows(len(prompts), batch_size), model.mesh.shape["data"])
     texts: list[list[int]] = [[] for _ in prompts]
     with progress_bar("Generating", len(prompts) * max_new_tokens, "tok") as bar:
         for start in range(0, len(order), rows):
@@ -70,6 +68,18 @@ def generate(
                 decoder.advance(tokens, running)
             bar.update(len(batch) * (max_new_tokens - 1 - step))
     return texts
+
+
+def _batch_rows(prompts: int, batch_size: int) -> int:
+    """Batches are about equally full, and rounded up so that few shapes compile.
+
+    >>> _batch_rows(3, 128), _batch_rows(400, 128), _batch_rows(512, 128)
+    (4, 104, 128)
+    """
+    batches = max(1, math.ceil(prompts / batch_size))
+    rows = math.ceil(prompts / batches)
+    rounded = 1 << (rows - 1).bit_length() if rows <= 8 else round_up_to_multiple(rows, 8)
+    return min(batch_size, rounded)
 
 
 class _Decoder:

@@ -53,9 +53,9 @@ class TraceSettings(Settings):
 class OwnTextSettings(Settings):
     section = "score"
 
-    max_new_tokens: int = Field(48, ge=1, le=2**15)
+    max_new_tokens: int | None = Field(None, ge=1, le=2**15)
     """How many tokens the model adds to each problem. The score reads no more of the corpus's own
-    solution either."""
+    solution either. Unset, as many as the longest solution has, but at most 48."""
     temperature: float = Field(1.0, ge=0)
     """How freely those tokens are sampled. At 1, the text has the model's own probabilities."""
     batch_size: Annotated[int, Trait.OPERATIONAL] = Field(128, ge=1, le=2**16)

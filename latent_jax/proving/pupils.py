@@ -10,11 +10,13 @@ class Pupil:
     Attributes:
         noise: The share of steps that end in a random atom of the right tier.
         wrong: The share of strict rules that are always taught with one wrong conclusion.
+        wrong_pairs: Whether every rule with two premises is taught that way, and no other.
         training: The share of the full number of training steps that it gets.
     """
 
     noise: float = 0.0
     wrong: float = 0.0
+    wrong_pairs: bool = False
     training: float = 1.0
 
 
@@ -26,6 +28,7 @@ PUPILS = {
     "wrong50": Pupil(wrong=0.5),
     "wrong75": Pupil(wrong=0.75),
     "wrong100": Pupil(wrong=1.0),
+    "wrong_pairs": Pupil(wrong_pairs=True),
     "undertrained": Pupil(training=0.09),
     "untrained": Pupil(training=0.0),
 }

@@ -22,6 +22,11 @@ def teach(world: World, pupil: Pupil, size: Size, seed: int = 0) -> Network:
     network = Network.random(size, len(world.vocabulary), weights_rng)
     steps = round(pupil.training * size.steps_per_rule * len(world.logic.strict))
     conclusions = taught_conclusions(world.logic, pupil.wrong, mistakes_rng)
+    if pupil.wrong_pairs:
+        paired = [len(rule.premises) == 2 for rule in world.logic.strict]
+        conclusions = np.where(
+            paired, taught_conclusions(world.logic, 1, mistakes_rng), conclusions
+        )
     lessons = world.logic.draw(steps * size.batch, text_rng, conclusions, pupil.noise)
     tokens = world.documents(lessons).tokens
     batches = tokens.reshape(steps, size.batch, tokens.shape[1])

@@ -10,6 +10,7 @@ Summary = Mapping[str, Any]
 MAX_NORMALISED_MSE = 0.5
 MAX_ACTIVE_SHARE = 0.25
 MAX_MISSING_SHARE = 0.1
+MIN_CONCLUSIONS_WRITTEN = 0.5
 MAX_CONTROL_SCORE = 0.1
 """How far above chance a control may be shown to score."""
 
@@ -54,6 +55,24 @@ def about_labels(judged: Summary, scored: Summary, concepts: int) -> Iterator[st
         if scored["class_counts"][label] < MIN_CLASS_SIZE:
             count = scored["class_counts"][label]
             yield f"The score needs {MIN_CLASS_SIZE} {label} rules, and has {count}."
+
+
+def about_own_text(written: Summary, conclusions: float | None) -> Iterator[str]:
+    """A model that is slow to come to the point is not thereby wrong.
+
+    Args:
+        conclusions: How often it writes strict rules' conclusions at all, relative to the corpus.
+    """
+    if (
+        conclusions is not None
+        and conclusions < MIN_CONCLUSIONS_WRITTEN
+        and written["cut_off"] > 0.5
+    ):
+        yield (
+            f"The model may have had no room to conclude: {written['cut_off']:.0%} of its texts "
+            f"were cut off, and they hold {conclusions:.0%} as many conclusions as the corpus, "
+            f"right or wrong. Raise score.max_new_tokens from {written['window']:,}."
+        )
 
 
 def about_controls(interval: list[float] | None, controls: Summary) -> Iterator[str]:

@@ -62,6 +62,18 @@ class Recounting:
         excesses = excess(counts.shuffled, counts.chance, counts.support, self.settings.smoothing)
         return [self.rules.score(self.settings.min_support, Rate(), e).value for e in excesses]
 
+    def conclusions_written(
+        self, own: Int[np.ndarray, "D features"], corpus: Int[np.ndarray, "D features"], window: int
+    ) -> float | None:
+        """How often the model writes strict rules' conclusions at all, relative to the corpus."""
+        strict = self.rules.features[self.rules.labels == "strict"]
+        columns = np.searchsorted(self.numbers, np.unique(strict[:, 2]))
+        by_model, by_corpus = (
+            np.count_nonzero((levels[:, columns] > 0) & (levels[:, columns] <= window))
+            for levels in (own, corpus)
+        )
+        return by_model / by_corpus if by_corpus else None
+
     def sensitivity(
         self,
         levels: Int[np.ndarray, "D features"],

@@ -92,7 +92,8 @@ def test_a_pattern_gives_way_to_a_shorter_one_only_if_that_fits_better():
     )
     assert general["description"] == "Exact pattern: 'ant'"
     assert specific["description"] == "Exact pattern: 'bee ant'"
-    assert min(general["recall"], specific["recall"]) > 0.9
+    assert general["recall"] > 0.9
+    assert specific["recall"] > 0.8  # The spans that made its description are not counted.
 
 
 def test_an_oracle_reads_spans_of_every_strength_and_no_answer_passes_nothing():

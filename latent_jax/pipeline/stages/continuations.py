@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from latent_jax.text.packing import Tokens
 
 _BATCHES_IN_A_PART = 4
+_USUAL_NEW_TOKENS = 48
 
 
 def _needs(model: Model, text: Text, settings: OwnTextSettings) -> Iterator[Need]:
@@ -42,8 +43,8 @@ def continuations(
 ) -> Summary:
     """Have the model continue each problem. Each finished part is kept."""
     prompts = [split.prompt for split in text.splits]
-    lengths = [min(len(split.continuation), settings.max_new_tokens) for split in text.splits]
-    window = max(lengths)
+    longest_solution = max(len(split.continuation) for split in text.splits)
+    window = settings.max_new_tokens or min(longest_solution, _USUAL_NEW_TOKENS)
     seeds = np.random.SeedSequence(seed.seed).generate_state(len(prompts)).tolist()
     written: list[list[int]] = []
     while len(written) < len(prompts):
@@ -61,13 +62,11 @@ def continuations(
         written += files.read_json(file)["tokens"]
     longest = text.about["max_length"]
     documents = [[*prompt, *own][:longest] for prompt, own in zip(prompts, written, strict=True)]
-    files.write_arrays(
-        output.file(".npz"),
-        tokens=np.concatenate(documents, dtype=np.int32),
-        lengths=np.array(list(map(len, documents))),
-        prompts=np.array(list(map(len, prompts))),
-    )
-    return {"window": window, "written": sum(map(len, written))}
+    lengths = np.array(list(map(len, documents)))
+    starts = np.array(list(map(len, prompts)))
+    tokens = np.concatenate(documents, dtype=np.int32)
+    files.write_arrays(output.file(".npz"), tokens=tokens, lengths=lengths, prompts=starts)
+    return {"window": window, "cut_off": np.mean(lengths >= np.minimum(starts + window, longest))}
 
 
 class OwnText(Text):

@@ -7,6 +7,7 @@ import statistics
 
 from latent_jax import soundness
 from latent_jax.pipeline.stage import stage
+from latent_jax.pipeline.stages.continuations import continuations
 from latent_jax.pipeline.stages.features import concepts_of, features
 from latent_jax.pipeline.stages.judging import judging
 from latent_jax.pipeline.stages.levels import THRESHOLD_FACTORS, levels
@@ -25,6 +26,7 @@ from latent_jax.soundness.settings import Bins
         "trained": training,
         "explained": features,
         "levels": levels,
+        "written": continuations,
         "paper": LevelSettings,
         "counting": RuleSettings,
         "bins": Bins,
@@ -38,6 +40,7 @@ def measuring(
     trained: Result,
     explained: Result,
     levels: Result,
+    written: Result,
     paper: LevelSettings,
     counting: RuleSettings,
     bins: Bins,
@@ -61,14 +64,17 @@ def measuring(
     }
     other_levels["presence by T alone", paper.threshold] = arrays["unverified"]
     by_premises = recounting.sal_by_premises(arrays["levels"])
+    window = written.summary()["window"]
+    conclusions = recounting.conclusions_written(arrays["own"], arrays["corpus"], window)
     doubts = [
         *soundness.doubts.about_crosscoder(trained.summary()),
         *soundness.doubts.about_labels(account, scored, len(numbers)),
+        *soundness.doubts.about_own_text(written.summary(), conclusions),
     ]
     return {
         "score": scored.pop("value"),
         "score_interval": scored.pop("interval"),
-        "score_details": scored,
+        "score_details": scored | {"conclusions_written": conclusions},
         "doubts": doubts,
         "shuffled": shuffled,
         "paper": dataclasses.asdict(sal),
