@@ -64,7 +64,7 @@ def label_in_rounds(
         classes = ", ".join(f"{count:,} {label}" for label, count in counts.items())
         interval = "" if width is None else f", which leave the score a range of {width:.2f}"
         _log.info(f"After {len(table):,} rules: {classes}{interval}.")
-        size *= 2
+        size = min(2 * size, sampling.max_rules)
     return table, {
         "check": check,
         "sampled": len(table),
@@ -95,7 +95,7 @@ def _label(asker: Asker, rows: Sequence[Row]) -> tuple[list[Row], Row, bool]:
             if second.label != "strict":
                 final[index] = second
     table = [
-        row | {"first_label": before.label} | dataclasses.asdict(after)
+        row | {"first_label": before.label} | vars(after)
         for row, before, after in zip(rows, first, _asked(final), strict=False)
     ]
     return table, check, budget_spent or asker.budget_spent

@@ -4,6 +4,7 @@ import dataclasses
 import math
 
 import numpy as np
+import scipy  # Loads `special` on first use, so that the command line starts without it.
 from jaxtyping import Float, Int, Shaped
 from numpy.typing import ArrayLike
 
@@ -13,9 +14,6 @@ from latent_jax.soundness.clusters import Features, clustered_variance
 LABELS = ("strict", "plausible", "noise")
 MAX_SAL = math.log(len(LABELS))
 MAX_BINS = 1000
-Z_95 = 1.96
-# The jackknife leaves some bias in small classes, so the interval grows by this share of it.
-_DOUBT_IN_BIAS = 0.25
 _BATCH = 2**22  # Array elements handled at once
 
 
@@ -107,7 +105,7 @@ def sal(
     plug_in = float(jensen_shannon(counts))
     bias, error = _jackknife(counts, class_of, bin_of, mass, features)
     value = plug_in - bias
-    margin = Z_95 * error + _DOUBT_IN_BIAS * abs(bias)
+    margin = _student(class_of, mass) * math.hypot(error, _one_more_rule(counts, class_of, mass))
     interval = _clip(value - margin), _clip(value + margin)
     result = SalResult(class_counts, histograms, _clip(value), _clip(plug_in), interval)
     if weights is not None:
@@ -175,6 +173,31 @@ def _jackknife(
     if features is None:
         return bias, float(np.linalg.norm(influence))
     return bias, math.sqrt(clustered_variance(influence, features))
+
+
+def _student(class_of: Int[np.ndarray, " rules"], weights: Float[np.ndarray, " rules"]) -> float:
+    """The 97.5% point of Student's t, for the effective size of the smallest class."""
+    sizes = np.bincount(class_of, weights) ** 2 / np.bincount(class_of, np.square(weights))
+    return float(scipy.special.stdtrit(max(sizes.min() - 1, 1), 0.975))
+
+
+def _one_more_rule(
+    counts: Float[np.ndarray, "classes bins"],
+    class_of: Int[np.ndarray, " rules"],
+    weights: Float[np.ndarray, " rules"],
+) -> float:
+    """How far one more rule could lower the plug-in value, added over the classes in quadrature.
+
+    The jackknife knows only the bins in which a class has rules, and the empty ones would move the
+    value most. The new rule weighs as much as the heaviest of its class.
+    """
+    bins = np.arange(counts.shape[1])
+    changes = []
+    for y in range(len(counts)):
+        grown = np.tile(counts, (len(bins), 1, 1))
+        grown[bins, y, bins] += weights[class_of == y].max()
+        changes.append(jensen_shannon(grown).min() - jensen_shannon(counts))
+    return math.hypot(*changes)
 
 
 def _shuffle(

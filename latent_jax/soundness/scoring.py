@@ -13,9 +13,10 @@ from jaxtyping import Bool, Float, Shaped
 from scipy import special
 
 from latent_jax.soundness.clusters import Features, clustered_variance
-from latent_jax.soundness.level import LABELS, Z_95
+from latent_jax.soundness.level import LABELS
 
 MIN_INDEPENDENT_RULES = 4
+_Z_95 = 1.96
 
 
 class ScoredRules(NamedTuple):
@@ -25,6 +26,7 @@ class ScoredRules(NamedTuple):
         weights: How many rules each stands for.
         own: Each one's excess in the model's own text.
         corpus: Its excess in the corpus's continuations of the same prompts.
+        drawn: Its chance of being in the sample. By default, the sample is a tiny part of all.
     """
 
     features: Features
@@ -32,6 +34,7 @@ class ScoredRules(NamedTuple):
     weights: Float[np.ndarray, " rules"]
     own: Float[np.ndarray, " rules"]
     corpus: Float[np.ndarray, " rules"]
+    drawn: Float[np.ndarray, " rules"] | float = 0.0
 
 
 class Rate(NamedTuple):
@@ -103,15 +106,19 @@ def score(rules: ScoredRules, false_strict: Rate | None = None) -> ScoreResult:
 
     values = [above.sum() / below.sum() for above, below in zip(own, corpus, strict=True)]
     influence = (own[0] - values[0] * corpus[0]) / gap
-    # Residuals about a fitted value are too small by the share that one independent rule has.
-    variance = clustered_variance(influence, rules.features) * independent / (independent - 1)
-    margin = special.stdtrit(independent - 1, 0.975) * math.sqrt(variance)
+    # Student's t. Features hold unequal shares of the gap and the largest decide the variance, so
+    # it rests on fewer rules than the value does. In simulation, half as many is about right.
+    freedom = independent / 2
+    variance = clustered_variance(influence, rules.features) * freedom / (freedom - 1)
+    margin = special.stdtrit(freedom, 0.975) * math.sqrt(variance)
+    # More labels add nothing in a stratum that is all labelled, but they narrow the judge's rate.
+    sampling_error = math.sqrt(np.sum((1 - rules.drawn) * np.square(influence)))
     return ScoreResult(
         class_counts,
         excess,
         value=float(values[0]),
         interval=(float(min(values) - margin), float(max(values) + margin)),
-        sampling_width=2 * Z_95 * float(np.linalg.norm(influence)),
+        sampling_width=float(2 * _Z_95 * sampling_error + max(values) - min(values)),
         independent_rules=float(independent),
     )
 

@@ -50,9 +50,13 @@ class LabelledRules:
         """
         kept = (self.column("corpus_support") >= min_support) & ~self._restating
         own = self.column("own_excess") if own is None else own
-        corpus = self.column("corpus_excess")
         rules = ScoredRules(
-            self._shared[kept], self.labels[kept], self._weights(kept), own[kept], corpus[kept]
+            self._shared[kept],
+            self.labels[kept],
+            self._weights(kept),
+            own[kept],
+            self.column("corpus_excess")[kept],
+            drawn=1 / self.column("weight")[kept],
         )
         return score(rules, false_strict)
 
@@ -68,7 +72,8 @@ class LabelledRules:
     def false_strict(self) -> Rate:
         """Measured on decoys: rules whose conclusion the corpus has no more often than by chance.
 
-        A few of those may be truly strict, so this errs on the high side.
+        A few of those may be truly strict, which makes this too high. Few are plausible, so it is
+        too low for a judge that errs mostly on plausible rules.
         """
         decoys = (self.column("screen") <= 0) & ~self._restating
         return share(self.labels[decoys] == "strict", self._weights(decoys))
