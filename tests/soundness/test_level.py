@@ -5,8 +5,9 @@ import math
 
 import numpy as np
 import pytest
-from scipy import optimize, stats
+from scipy import stats
 
+from experiments.planted.classes import TRUTHS, sal_results
 from latent_jax.errors import InputError
 from latent_jax.soundness import LABELS, gate, sal
 
@@ -16,12 +17,10 @@ def divergence(densities):
     return np.mean([stats.entropy(density, mixture) for density in densities])
 
 
-def reference(confidences, labels, bins=20):
+def reference(confidences, labels, bins=20, weights=1.0):
+    masses = [weights * (labels == y) for y in LABELS]
     return divergence(
-        [
-            np.histogram(confidences[labels == y], bins, (0, 1))[0] / np.sum(labels == y)
-            for y in LABELS
-        ]
+        [np.histogram(confidences, bins, (0, 1), weights=own / own.sum())[0] for own in masses]
     )
 
 
@@ -31,29 +30,52 @@ def draw(seed, sizes=(30, 40, 50)):
     return np.concatenate(confidences), np.repeat(LABELS, sizes)
 
 
-@pytest.mark.parametrize(("seed", "bins"), [(0, 20), (1, 7), (2, 50)])
-def test_matches_a_literal_delete_one_jackknife(seed, bins):
+@pytest.mark.parametrize(
+    ("seed", "bins", "weighted"), [(0, 20, False), (1, 7, False), (2, 50, False), (3, 20, True)]
+)
+def test_matches_a_literal_delete_one_jackknife(seed, bins, weighted):
     confidences, labels = draw(seed)
-    plug_in = reference(confidences, labels, bins)
+    rng = np.random.default_rng(seed)
+    weights = rng.choice([1.0, 2.5, 4.0], 120) if weighted else np.ones(120)
+    features = rng.integers(60, size=(120, 3))
+    features[:, 2] = 60 + np.argsort(np.argsort(confidences)) // 6
+    plug_in = reference(confidences, labels, bins, weights)
+    deleted = np.array([reference(confidences, labels, bins, weights * k) for k in 1 - np.eye(120)])
     value = plug_in
-    variance = 0
+    influence = np.zeros(120)
+    drops = []
     for y in LABELS:
-        deleted = np.array(
-            [
-                reference(np.delete(confidences, i), np.delete(labels, i), bins)
-                for i in np.flatnonzero(labels == y)
-            ]
-        )
-        n = len(deleted)
-        value -= (n - 1) * (deleted.mean() - plug_in)
-        variance += (n - 1) / n * np.sum((deleted - deleted.mean()) ** 2)
-    margin = 1.96 * math.sqrt(variance)
+        own = labels == y
+        n = own.sum()
+        value -= (n - 1) * (deleted[own].mean() - plug_in)
+        influence[own] = math.sqrt((n - 1) / n) * (deleted[own] - deleted[own].mean())
+        more = np.append(labels, y), bins, np.append(weights, weights[own].max())
+        grown = [reference(np.append(confidences, (k + 0.5) / bins), *more) for k in range(bins)]
+        drops.append(plug_in - min(grown))
+    linked = np.array([[bool(set(a) & set(b)) for a in features] for b in features])
+    variance = influence @ (linked if weighted else np.eye(120)) @ influence
+    smallest = weights[:30].sum() ** 2 / np.sum(weights[:30] ** 2)
+    margin = stats.t.ppf(0.975, smallest - 1) * math.sqrt(variance + np.sum(np.square(drops)))
 
-    result = sal(confidences, labels, bins)
+    sampled = {"weights": weights, "features": features} if weighted else {}
+    result = sal(confidences, labels, bins, **sampled)
     assert result.plug_in == pytest.approx(plug_in)
     assert result.value == pytest.approx(value)
     assert result.interval == pytest.approx((value - margin, value + margin))
     assert result.class_counts == {"strict": 30, "plausible": 40, "noise": 50}
+
+
+def test_equal_weights_of_any_size_change_nothing_but_the_null():
+    plain = sal(*draw(0))
+    weighted = sal(*draw(0), weights=np.full(120, 1e-3))
+    assert (weighted.value, *weighted.interval) == pytest.approx((plain.value, *plain.interval))
+    assert weighted.null_p_value is None
+
+
+@pytest.mark.parametrize("weight", [0, -1, math.inf, math.nan])
+def test_a_bad_weight_is_refused(weight):
+    with pytest.raises(InputError, match="weights"):
+        sal([0.5], ["noise"], weights=[weight])
 
 
 def test_disjoint_classes_score_ln_3_and_identical_ones_zero():
@@ -97,26 +119,13 @@ def test_a_difference_between_kinds_does_not_beat_the_null():
     assert sal(confidences, labels, kinds=kinds).null_p_value == 1
 
 
-@pytest.mark.parametrize("truth", [0, 0.06, 0.10, 0.20])
+@pytest.mark.parametrize("truth", TRUTHS)
 def test_the_interval_covers_the_truth_and_the_gate_rarely_errs(truth):
-    centres = (np.arange(20) + 0.5) / 20
-    sizes = (30, 150, 420)
-    runs = 150
-
-    def densities(tilt):
-        weights = np.exp(np.outer([tilt, 0, -tilt], centres))
-        return weights / weights.sum(1, keepdims=True)
-
-    tilt = truth and optimize.brentq(lambda t: divergence(densities(t)) - truth, 0, 50)
-    rng = np.random.default_rng(0)
-    covered = passed = 0
-    for _ in range(runs):
-        drawn = [rng.choice(centres, n, p=p) for n, p in zip(sizes, densities(tilt), strict=True)]
-        result = sal(np.concatenate(drawn), np.repeat(LABELS, sizes), permutations=39)
-        covered += result.interval[0] <= truth <= result.interval[1]
-        passed += gate(result, judge_competent=True).verdict == "pass"
-    assert covered / runs > 0.82  # 87% to 97% in the long run, less two standard errors
-    assert passed / runs < 0.11 if truth <= 0.10 else passed / runs > 0.5
+    results = list(sal_results(truth, runs=600, seed=0))
+    covered = np.mean([result.interval[0] <= truth <= result.interval[1] for result in results])
+    passed = np.mean([gate(result, judge_competent=True).verdict == "pass" for result in results])
+    assert covered > 0.91  # 93%, less two standard errors
+    assert passed < 0.11 if truth <= 0.10 else passed > 0.5
 
 
 @pytest.mark.parametrize("sizes", [(0, 5, 5), (0, 0, 0)])
