@@ -2,7 +2,7 @@
 
 python experiments/score_simulation.py [--runs=160] [--seed=0]
 
-It prints Markdown tables in about six minutes on one core. Each ± is one standard error. The
+It prints Markdown tables in about eight minutes on one core. Each ± is one standard error. The
 method was chosen on the worlds of seeds 100 and 101.
 """
 
