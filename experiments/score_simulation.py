@@ -36,7 +36,7 @@ DESIGNS = {
 }
 ERRING_DESIGN = "clear", 200
 FALSE_STRICT = {0.001: 1 / 4, 0.003: 1 / 2, 0.01: 1 / 4}
-LABEL_COUNTS = (500, 1000, 2000, 3000, 4000)
+LABEL_COUNTS = (500, 1000, 2000, 3500)
 UNIFORM_LABELS = 20_000
 DRAWS_FROM_A_RESERVOIR = 20
 HEADINGS = {
@@ -119,7 +119,7 @@ def compare_samples(census: Census, kind: str, runs: int, seed: int, records: Re
         for count in LABEL_COUNTS:
             sample = longest.first(count)
             weights = sample.weights(np.ones(count, bool))
-            samples[f"{count:,}"] = sample.premises, sample.conclusions, weights
+            samples[f"{count:,}"] = sample.premises, sample.conclusions, weights, sample.needs_both
         uniform = f"{UNIFORM_LABELS:,} uniform"
         samples[uniform] = *census.uniform(UNIFORM_LABELS, rng), np.ones(UNIFORM_LABELS)
         for name, sample in samples.items():

@@ -29,7 +29,7 @@ class Counted(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Population:
-    """Labelled rules. As in the score, those of one premise weigh as much as those of two."""
+    """Labelled rules. As in SAL, those of one premise weigh as much as those of two."""
 
     premises: Int[np.ndarray, "n 2"]
     conclusions: Int[np.ndarray, " n"]
@@ -61,7 +61,7 @@ class Population:
         return float(np.average(values, weights=strict) - np.average(values, weights=noise))
 
     def ratio(self, own: Counted, corpus: Counted) -> float:
-        """The score, without the conditions under which the product withholds it."""
+        """The model's gap over the corpus's, with every rule of two premises left in."""
         below = self.gap(corpus.excess)
         return self.gap(own.excess) / below if below > 0 else np.nan
 

@@ -4,7 +4,7 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy import sparse, stats
 
 from .world import MIN_SUPPORT, NOISE, SMOOTHING, STRICT, World
@@ -25,7 +25,7 @@ class Counted(NamedTuple):
 
 
 class Census:
-    """All rules with supported premises. The two kinds of rule weigh the same.
+    """All rules with supported premises.
 
     Attributes:
         premises: Each set of premises. One premise is named twice.
@@ -41,7 +41,10 @@ class Census:
         single = self.premises[:, 0] == self.premises[:, 1]
         self._kinds = np.flatnonzero(single), np.flatnonzero(~single)
         self._informative = ~world.restates[self.premises].any(axis=1)
-        self._gaps = {name: self._gap(name) for name in world.tables if name != "paper"}
+        self._needs_both = self._find_needs_both()
+        texts = [name for name in world.tables if name != "paper"]
+        excesses = ((name, self.count(name).excess()) for name in texts)
+        self._gaps = {name: (self._gap(own), self._pooled_gap(own)) for name, own in excesses}
 
     def count(self, table: str) -> Counted:
         levels = self.world.tables[table]
@@ -63,7 +66,11 @@ class Census:
         return np.mean([tally / tally.sum() for tally in tallies], axis=0)
 
     def score(self, model: str) -> float:
-        return self._gaps[model] / self._gaps["corpus"]
+        return self._gaps[model][0] / self._gaps["corpus"][0]
+
+    def pooled_score(self, model: str) -> float:
+        """With every rule of two premises. A uniform sample estimates this one far better."""
+        return self._gaps[model][1] / self._gaps["corpus"][1]
 
     @functools.cached_property
     def sal(self) -> float:
@@ -90,8 +97,22 @@ class Census:
             conclusions.append(conclusion[kept])
         return np.concatenate(premises), np.concatenate(conclusions)
 
-    def _gap(self, table: str) -> float:
-        excess = self.count(table).excess()
+    def _find_needs_both(self) -> Bool[np.ndarray, "sets features"]:
+        joint, _, support = self.count("corpus")
+        confidence = joint / np.maximum(support, 1)
+        singles = self._kinds[0]
+        alone = confidence[singles][np.searchsorted(self.premises[singles, 0], self.premises)]
+        best = alone.max(axis=1)
+        gain = confidence - best
+        return (gain > 0.25) & (gain * support > 4 * np.sqrt(support * best * (1 - best) + 1))
+
+    def _gap(self, excess: Float[np.ndarray, "sets features"]) -> float:
+        single = (self.premises[:, 0] == self.premises[:, 1])[:, None]
+        strict = self._informative & (self.classes == STRICT) & (single | self._needs_both)
+        noise = self._informative & (self.classes == NOISE) & single
+        return float(excess[strict].mean() - excess[noise].mean())
+
+    def _pooled_gap(self, excess: Float[np.ndarray, "sets features"]) -> float:
         totals = np.zeros(2)
         weights = np.zeros(2)
         for kind in self._kinds:

@@ -3,10 +3,8 @@
 Rules are looked up in the census, which allows the many repeats that rare, heavy rules call for.
 """
 
-import dataclasses
-
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from latent_jax import rules, soundness
 from latent_jax.oracle.records import RuleText
@@ -43,8 +41,12 @@ class Estimator:
         premises: Int[np.ndarray, "n 2"],
         conclusions: Int[np.ndarray, " n"],
         weights: Float[np.ndarray, " n"],
+        needs_both: Bool[np.ndarray, " n"] | None = None,
     ) -> list[float]:
-        """Of each model's score, and then of SAL. One that is undefined is NaN."""
+        """Of each model's score, and then of SAL. One that is undefined is NaN.
+
+        Without `needs_both`, the score pools all the rules, which suits a uniform sample best.
+        """
         cells = self._sets[tuple(premises.T)], conclusions
         labels = np.array(soundness.LABELS)[self._census.classes[cells]]
         features = np.column_stack([premises, conclusions])
@@ -54,8 +56,15 @@ class Estimator:
             return weights[kept] / np.bincount(kinds[kept], weights[kept])[kinds[kept]]
 
         kept = ~self._world.restates[premises, conclusions[:, None]].any(axis=1)
+        if needs_both is None:
+            truth = self._census.pooled_score
+            shared = features[kept], labels[kept], balanced(kept)
+        else:
+            truth = self._census.score
+            kept &= (kinds == 0) | needs_both
+            counted = np.where((kinds == 0) | (labels == "strict"), labels, "")
+            shared = features[kept], counted[kept], weights[kept]
         excess = {name: table[cells][kept] for name, table in self._excess.items()}
-        shared = features[kept], labels[kept], balanced(kept)
         values = [
             soundness.score(soundness.ScoredRules(*shared, excess[model], excess["corpus"])).value
             for model in MODELS
@@ -63,7 +72,7 @@ class Estimator:
         confidences = self._confidence[cells]
         kept = ~np.isnan(confidences)
         sal = soundness.sal(confidences[kept], labels[kept], BINS, weights=balanced(kept))
-        truths = [*map(self._census.score, MODELS), self._census.sal]
+        truths = [*map(truth, MODELS), self._census.sal]
         return (np.array([*values, sal.value], float) - truths).tolist()
 
     def tokens(
@@ -86,9 +95,4 @@ def redrawn(sample: rules.Sample, rng: np.random.Generator) -> rules.Sample:
     for stratum in range(len(sample.sizes)):
         places = np.flatnonzero(sample.strata == stratum)
         order[places] = rng.permutation(places)
-    return dataclasses.replace(
-        sample,
-        premises=sample.premises[order],
-        conclusions=sample.conclusions[order],
-        screen=sample.screen[order],
-    )
+    return sample.take(order)

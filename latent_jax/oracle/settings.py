@@ -88,7 +88,7 @@ class Sampling(Settings):
 
     rules: int = Field(300, ge=2, le=10**7)
     """How many rules are labelled in the first round. Each later round doubles the sample."""
-    max_rules: int = Field(4000, ge=2, le=10**7)
+    max_rules: int = Field(3500, ge=2, le=10**7)
     """The largest sample."""
     min_class: int = Field(30, ge=0, le=10**7)
     """Sampling goes on until strict, plausible and noise each have this many rules."""

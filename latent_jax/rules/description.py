@@ -21,6 +21,7 @@ def describe_sample(
         "joint": counts.joint,
         "confidence": confidence(counts.support, counts.joint, as_fraction(smoothing)),
         "screen": sample.screen,
+        "needs_both": sample.needs_both,
     }
     for name, levels in {"corpus": corpus, "own": own}.items():
         counts = levels.count(sample.premises, sample.conclusions)

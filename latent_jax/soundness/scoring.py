@@ -23,6 +23,7 @@ class ScoredRules(NamedTuple):
     """Labelled rules.
 
     Attributes:
+        labels: A rule with an empty one is not strict, and counts for neither other class.
         weights: How many rules each stands for.
         own: Each one's excess in the model's own text.
         corpus: Its excess in the corpus's continuations of the same prompts.

@@ -43,20 +43,22 @@ class LabelledRules:
     ) -> ScoreResult:
         """Over the rules whose premises the corpus supports, so the model chooses none of them.
 
-        Rules whose conclusion restates a premise are left out.
+        A rule is left out if its conclusion restates a premise, or if it has a premise that it does
+        not need: most strict rules of two premises only repeat a rule of one. Those that need both
+        were picked for how well the corpus bears them out, so they play no part in noise's mean.
 
         Args:
             own: Other excesses than those of the model's own text.
         """
         kept = (self.column("corpus_support") >= min_support) & ~self._restating
+        paired = self.kinds > 1
+        kept &= ~paired | self.column("needs_both").astype(bool)
+        labels = np.where(paired & (self.labels != "strict"), "", self.labels)
         own = self.column("own_excess") if own is None else own
+        weights = self.column("weight")[kept]
+        corpus = self.column("corpus_excess")[kept]
         rules = ScoredRules(
-            self._shared[kept],
-            self.labels[kept],
-            self._weights(kept),
-            own[kept],
-            self.column("corpus_excess")[kept],
-            drawn=1 / self.column("weight")[kept],
+            self._shared[kept], labels[kept], weights, own[kept], corpus, drawn=1 / weights
         )
         return score(rules, false_strict)
 
