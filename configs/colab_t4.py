@@ -3,7 +3,7 @@
     latent-jax audit --config=colab_t4[:MODEL] --workdir=runs/t4
 
 A T4 has no bfloat16, so models run in float32, and one of over 2B parameters is streamed a block at
-a time. It needs the Hub for GSM8K and MATH, and about 20 GB of disk. It has not run on a real T4.
+a time. It needs the Hub for GSM8K and MATH, and about 30 GB of disk. It has not run on a real T4.
 """
 
 from ml_collections import ConfigDict
@@ -26,8 +26,8 @@ def get_config(model: str = "Qwen/Qwen2.5-0.5B") -> ConfigDict:
 
     config.judge.model = "Qwen/Qwen2.5-1.5B-Instruct"
     config.judge.rules = 1000
-    config.judge.max_rules = 8000
 
+    config.score.max_new_tokens = 128
     config.baselines.documents = 500
     config.baselines.problems = 64
     config.baselines.max_new_tokens = 384

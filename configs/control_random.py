@@ -3,7 +3,7 @@
     latent-jax sal --config=control_random[:CONFIG[:ARG]] --workdir=runs/random
     latent-jax compare runs/first runs/random --workdir=runs/controls
 
-A SAL that an untrained model also reaches measures the corpus and the judge. Such a model cannot
+A figure that an untrained model also reaches measures the corpus and the judge. Such a model cannot
 write traces, so the corpus's own solutions stand in. It needs what CONFIG needs.
 """
 

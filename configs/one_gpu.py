@@ -2,7 +2,7 @@
 
     latent-jax audit --config=one_gpu[:MODEL] --workdir=runs/gpu
 
-It needs the Hub for the corpora, 32 GB of host memory and 100 GB of disk. The judge runs on the
+It needs the Hub for the corpora, 32 GB of host memory and 150 GB of disk. The judge runs on the
 same GPU. A 7B model needs 80 GB. It has not run on a real GPU.
 """
 

@@ -2,7 +2,7 @@
 
     latent-jax sal --config=soundness_paper:MODEL --workdir=runs/MODEL
 
-A 7B model needs about 100 GB of device memory in all, 256 GB of host memory and 300 GB of disk.
+A 7B model needs about 100 GB of device memory in all, 256 GB of host memory and 400 GB of disk.
 The corpora come from the Hub. The run pauses for batch files, up to 140,000 requests in all;
 with --config.judge.batch=false --config.judge.url=URL it asks a server. It has not been run.
 """
@@ -41,6 +41,8 @@ def get_config(model: str = "Qwen/Qwen2.5-7B") -> ConfigDict:
     config.judge.budget_requests = 160_000
     config.judge.rules = 2000
 
+    config.score.max_new_tokens = 256
+    config.score.batch_size = 32
     config.baselines.documents = 3267
     config.baselines.problems = 500
     config.baselines.samples = 8

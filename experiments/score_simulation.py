@@ -119,7 +119,7 @@ def compare_samples(census: Census, kind: str, runs: int, seed: int, records: Re
         for count in LABEL_COUNTS:
             sample = longest.first(count)
             weights = sample.weights(np.ones(count, bool))
-            samples[f"{count:,}"] = sample.premises, sample.conclusions, weights, sample.needs_both
+            samples[f"{count:,}"] = sample.premises, sample.conclusions, weights, sample
         uniform = f"{UNIFORM_LABELS:,} uniform"
         samples[uniform] = *census.uniform(UNIFORM_LABELS, rng), np.ones(UNIFORM_LABELS)
         for name, sample in samples.items():

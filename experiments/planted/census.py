@@ -25,7 +25,7 @@ class Counted(NamedTuple):
 
 
 class Census:
-    """All rules with supported premises.
+    """All rules with supported premises, however weakly the corpus bears them out.
 
     Attributes:
         premises: Each set of premises. One premise is named twice.

@@ -4,10 +4,11 @@ Rules are looked up in the census, which allows the many repeats that rare, heav
 """
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from latent_jax import rules, soundness
 from latent_jax.oracle.records import RuleText
+from latent_jax.soundness.table import BORNE_OUT
 
 from .audit import MODELS
 from .census import BINS, Census
@@ -41,11 +42,11 @@ class Estimator:
         premises: Int[np.ndarray, "n 2"],
         conclusions: Int[np.ndarray, " n"],
         weights: Float[np.ndarray, " n"],
-        needs_both: Bool[np.ndarray, " n"] | None = None,
+        sample: rules.Sample | None = None,
     ) -> list[float]:
         """Of each model's score, and then of SAL. One that is undefined is NaN.
 
-        Without `needs_both`, the score pools all the rules, which suits a uniform sample best.
+        Without the stratified `sample`, the score pools all rules, which suits a uniform one best.
         """
         cells = self._sets[tuple(premises.T)], conclusions
         labels = np.array(soundness.LABELS)[self._census.classes[cells]]
@@ -56,12 +57,13 @@ class Estimator:
             return weights[kept] / np.bincount(kinds[kept], weights[kept])[kinds[kept]]
 
         kept = ~self._world.restates[premises, conclusions[:, None]].any(axis=1)
-        if needs_both is None:
+        if sample is None:
             truth = self._census.pooled_score
             shared = features[kept], labels[kept], balanced(kept)
         else:
             truth = self._census.score
-            kept &= (kinds == 0) | needs_both
+            kept &= (kinds == 0) | sample.needs_both
+            kept &= (labels != "strict") | (sample.screen > BORNE_OUT)
             counted = np.where((kinds == 0) | (labels == "strict"), labels, "")
             shared = features[kept], counted[kept], weights[kept]
         excess = {name: table[cells][kept] for name, table in self._excess.items()}

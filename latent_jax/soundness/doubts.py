@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from latent_jax.soundness.verdict import MIN_CLASS_SIZE
-
 Summary = Mapping[str, Any]
 
 MAX_NORMALISED_MSE = 0.5
 MAX_ACTIVE_SHARE = 0.25
 MAX_MISSING_SHARE = 0.1
+FEWEST_RULES = {"strict": 10, "noise": 30}
 MIN_CONCLUSIONS_WRITTEN = 0.5
 MAX_CONTROL_SCORE = 0.1
 """How far above chance a control may be shown to score."""
@@ -51,10 +50,9 @@ def about_labels(judged: Summary, scored: Summary, concepts: int) -> Iterator[st
     if scored["reason"]:
         yield scored["reason"]
         return
-    for label in "strict", "noise":
-        if scored["class_counts"][label] < MIN_CLASS_SIZE:
-            count = scored["class_counts"][label]
-            yield f"The score needs {MIN_CLASS_SIZE} {label} rules, and has {count}."
+    for label, fewest in FEWEST_RULES.items():
+        if (count := scored["class_counts"][label]) < fewest:
+            yield f"The score needs {fewest} {label} rules, and has {count}."
 
 
 def about_own_text(written: Summary, conclusions: float | None) -> Iterator[str]:

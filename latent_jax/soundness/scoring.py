@@ -27,6 +27,7 @@ class ScoredRules(NamedTuple):
         weights: How many rules each stands for.
         own: Each one's excess in the model's own text.
         corpus: Its excess in the corpus's continuations of the same prompts.
+        eligible: Whether it would count if it were labelled strict. All strict ones must.
         drawn: Its chance of being in the sample. By default, the sample is a tiny part of all.
     """
 
@@ -35,6 +36,7 @@ class ScoredRules(NamedTuple):
     weights: Float[np.ndarray, " rules"]
     own: Float[np.ndarray, " rules"]
     corpus: Float[np.ndarray, " rules"]
+    eligible: Bool[np.ndarray, " rules"] | bool = True
     drawn: Float[np.ndarray, " rules"] | float = 0.0
 
 
@@ -135,7 +137,7 @@ def _gap_terms(
     noise = rules.weights * (rules.labels == "noise")
     # For each rule that is rightly labelled otherwise, this many are wrongly labelled strict.
     wrongly_strict = false_strict / (1 - false_strict)
-    weights = rules.weights * np.where(strict, 1, -wrongly_strict)
+    weights = rules.weights * np.where(strict, 1, -wrongly_strict * rules.eligible)
     above_noise = excess - np.average(excess, weights=noise)
     return (weights - noise * weights.sum() / noise.sum()) * above_noise
 

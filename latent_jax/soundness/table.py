@@ -12,6 +12,8 @@ from latent_jax.soundness.scoring import Rate, ScoredRules, ScoreResult, score, 
 Row = dict[str, Any]
 Mask = Bool[np.ndarray, " rules"]
 
+BORNE_OUT = 2
+"""A strict rule counts if the corpus follows it this many standard errors more than by chance."""
 _FAR_MORE_COMMON = 3
 
 
@@ -41,24 +43,31 @@ class LabelledRules:
         false_strict: Rate,
         own: Float[np.ndarray, " rules"] | None = None,
     ) -> ScoreResult:
-        """Over the rules whose premises the corpus supports, so the model chooses none of them.
-
-        A rule is left out if its conclusion restates a premise, or if it has a premise that it does
-        not need: most strict rules of two premises only repeat a rule of one. Those that need both
-        were picked for how well the corpus bears them out, so they play no part in noise's mean.
+        """Over rules that the corpus alone chooses, so the model has no say in them.
 
         Args:
             own: Other excesses than those of the model's own text.
         """
-        kept = (self.column("corpus_support") >= min_support) & ~self._restating
         paired = self.kinds > 1
+        strict = self.labels == "strict"
+        # A strict rule that the corpus does not bear out would add only noise to both gaps.
+        eligible = self.column("screen") > BORNE_OUT
+        kept = (self.column("corpus_support") >= min_support) & ~self._restating
+        kept &= eligible | ~strict
+        # Most strict rules of two premises only repeat a rule of one. Those that need both were
+        # picked for their high excess, so they must not move the mean of noise.
         kept &= ~paired | self.column("needs_both").astype(bool)
-        labels = np.where(paired & (self.labels != "strict"), "", self.labels)
+        labels = np.where(paired & ~strict, "", self.labels)
         own = self.column("own_excess") if own is None else own
         weights = self.column("weight")[kept]
-        corpus = self.column("corpus_excess")[kept]
         rules = ScoredRules(
-            self._shared[kept], labels[kept], weights, own[kept], corpus, drawn=1 / weights
+            self._shared[kept],
+            labels[kept],
+            weights,
+            own[kept],
+            self.column("corpus_excess")[kept],
+            eligible[kept],
+            drawn=1 / weights,
         )
         return score(rules, false_strict)
 

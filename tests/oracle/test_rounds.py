@@ -61,10 +61,10 @@ def test_rounds_double_until_the_largest_sample(world, audit):
 
 
 def test_rounds_end_once_the_score_is_precise_and_each_class_is_large(world, audit):
-    account = audit.run("sound", PlantedJudge(world), max_width=100, min_class=60).account
+    account = audit.run("sound", PlantedJudge(world), max_width=100, min_class=30).account
     *earlier, last = (min(own["class_counts"].values()) for own in account["rounds"])
     assert account["stopped"] == "precision"
-    assert max(earlier) < 60 <= last
+    assert max(earlier) < 30 <= last
 
 
 def test_a_function_is_exact_and_takes_no_check(world, audit):

@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from latent_jax import files, presence
+from latent_jax import files, presence, rules
 from latent_jax.cli import main
 from latent_jax.config import load_config
 from latent_jax.errors import InputError
@@ -157,20 +157,15 @@ def test_a_spent_budget_leaves_the_features_unfinished_and_a_larger_one_goes_on(
     assert plan.results["features"].summary()["passed"] == LIVE
 
 
-def test_rounds_extend_one_sample_until_it_is_precise_enough(tmp_path):
-    result, table, _, trips = judged(tmp_path, judge__max_width=1.0)
-    assert result["stopped"] == "precision"
-    *earlier, last = (min(round_["class_counts"].values()) for round_ in result["rounds"])
-    assert max(earlier) < 30 <= last == sum(row["label"] == "strict" for row in table)
-    assert list(map(len, trips)) == [96 + 40, *(40 * 2**i for i in range(len(earlier)))]
-    expected = rules.Registry(LEVELS).sample(2, len(table) // 2, 0)
-    assert [row["confidence"] for row in table[1::2]] == [rule.confidence for rule in expected]
-    assert {row["rationale"] for row in table} == {"Because."}
-
-    width = result["rounds"][-1]["width"]
-    narrower, longer, _, trips = judged(tmp_path, judge__max_width=width)
-    assert longer[: len(table)] == table and sum(map(len, trips)) == len(longer) - len(table) > 0
-    assert narrower["rounds"][-1]["width"] < width
+def test_each_round_takes_a_trip_for_new_labels_and_one_to_confirm_the_strict(tmp_path):
+    _, table, _, trips = judged(tmp_path, judge__max_rules=160)
+    strict = [row["first_label"] == "strict" for row in table]
+    first, second = ([len(trip) for trip in trips[start::2]] for start in (0, 1))
+    assert first == [96 + 40, 40, 80]
+    assert second == [sum(strict[:40]), sum(strict[40:80]), sum(strict[80:])]
+    registry = rules.Registry(LEVELS)
+    for row in table:
+        assert row["confidence"] == registry.confidence(row["premises"], row["conclusion"])
 
 
 @pytest.mark.parametrize(
@@ -179,9 +174,8 @@ def test_rounds_extend_one_sample_until_it_is_precise_enough(tmp_path):
         ({"judge__max_rules": 100}, "max_rules", 100),
         ({"judge__max_rules": 10}, "max_rules", 10),
         ({"judge__max_rules": 100, "sal__threshold": 1.0}, "max_rules", 100),
-        ({"judge__budget_requests": 96 + 61}, "budget", 61),
         ({"judge__budget_requests": 20}, "budget", 0),
-        ({"levels": LEVELS[:, :6]}, "registry", 60),
+        ({"levels": LEVELS[:, :6]}, "registry", 6 * 5 + 15 * 4),
         ({"rules__min_support": 1000}, "registry", 0),
         ({"reply": lambda _: completion("Label: noise")}, "judge", 40),
     ],
@@ -194,7 +188,7 @@ def test_why_sampling_stopped_is_recorded(tmp_path, changes, stopped, sampled):
 
 
 def test_requests_show_no_confidence_and_do_not_single_out_the_check(tmp_path):
-    *_, (requests,) = judged(tmp_path, judge__max_rules=40)
+    *_, (requests, _) = judged(tmp_path, judge__max_rules=40)
     texts = [request["body"]["messages"].pop()["content"] for request in requests]
     assert len({json.dumps(request["body"]) for request in requests}) == 1
     assert len({len(request["custom_id"]) for request in requests}) == 1

@@ -96,3 +96,11 @@ def test_a_described_rule_has_its_texts_and_the_counts_of_each_table():
     assert (row["premises"], row["premise_texts"], row["premise_supports"]) == ([4], ["rain"], [2])
     assert (row["support"], row["joint"], row["confidence"]) == (2, 0, 1 / 4)
     assert (row["corpus_excess"], row["own_excess"]) == ((2 - 1) / 4, (1 - 1.5) / 4)
+
+
+def test_a_rule_needs_both_premises_only_if_neither_gives_its_conclusion_alone():
+    a, b, c = np.random.default_rng(0).random((3, 2000)) < 0.3
+    levels = np.column_stack([2 * a, 2 * b, 2 * c, a & b, a]).astype(np.uint8)
+    sample = stratified_sample(levels > 0, Levels(levels), lambda _: np.zeros(5, bool), 30, 999, 0)
+    found = sample.take(np.flatnonzero(sample.needs_both))
+    assert np.column_stack([found.premises, found.conclusions]).tolist() == [[0, 1, 3]]

@@ -97,7 +97,13 @@ def test_a_share_of_equal_weights_has_jeffreys_interval():
 
 
 def rows(premises, own, weight=1.0, **changes):
-    common = {"weight": weight, "restates": False, "corpus_support": 50}
+    common = {
+        "weight": weight,
+        "restates": False,
+        "corpus_support": 50,
+        "screen": 9,
+        "needs_both": False,
+    }
     return [
         common
         | {"label": label, "own_excess": own * excess, "corpus_excess": excess}
@@ -108,12 +114,17 @@ def rows(premises, own, weight=1.0, **changes):
     ]
 
 
-def test_both_kinds_weigh_the_same_and_one_is_enough():
-    assert LabelledRules(rows(1, 1) + rows(2, 0, 99)).score(30, Rate()).value == pytest.approx(0.5)
-    assert LabelledRules(rows(2, 0.3)).score(30, Rate()).value == pytest.approx(0.3)
+def test_a_rule_of_two_premises_counts_only_if_it_needs_both():
+    assert LabelledRules(rows(1, 1) + rows(2, 0, 99)).score(30, Rate()).value == pytest.approx(1)
+    table = rows(1, 1) + rows(2, 0, 3, needs_both=True)
+    assert LabelledRules(table).score(30, Rate()).value == pytest.approx(0.25)
+    picked = rows(2, 0, 99, needs_both=True, label="noise")
+    assert LabelledRules(table + picked).score(30, Rate()).value == pytest.approx(0.25)
 
 
-@pytest.mark.parametrize("change", [{"label": None}, {"restates": True}, {"corpus_support": 29}])
+@pytest.mark.parametrize(
+    "change", [{"label": None}, {"restates": True}, {"corpus_support": 29}, {"screen": 2}]
+)
 def test_unlabelled_restating_and_unsupported_rules_are_left_out(change):
     table = rows(1, 1) + rows(1, 0, **change)
     assert LabelledRules(table).score(30, Rate()).value == pytest.approx(1)

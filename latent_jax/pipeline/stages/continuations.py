@@ -72,14 +72,18 @@ def continuations(
 class OwnText(Text):
     """Each problem with the model's continuation. Keys know it by how it is written."""
 
-    def __init__(self, written: Result, given: Text) -> None:
-        super().__init__(given.about)  # It is about as large.
-        self.written = written
+    def __init__(self, written: Result, given: Text, settings: OwnTextSettings) -> None:
+        about = given.about
+        tokens = about["tokens"]
+        if settings.max_new_tokens:  # An estimate, in which problems are half of the corpus
+            tokens = tokens // 2 + about["documents"] * settings.max_new_tokens
+        super().__init__(about | {"tokens": min(tokens, about["documents"] * about["max_length"])})
+        self._written = written
 
     @functools.cached_property
     def documents(self) -> list[Tokens]:
-        arrays = self.written.arrays()
+        arrays = self._written.arrays()
         return np.split(arrays["tokens"], np.cumsum(arrays["lengths"][:-1]))
 
 
-OWN_TEXT = Source(OwnText, {"written": continuations, "given": TEXT})
+OWN_TEXT = Source(OwnText, {"written": continuations, "given": TEXT, "settings": OwnTextSettings})
