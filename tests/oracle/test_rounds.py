@@ -152,7 +152,9 @@ def test_false_strict_labels_do_not_turn_a_verdict_round(world, audits, errors):
 
 
 def test_the_rate_of_false_strict_labels_is_measured(world, audits):
-    judges = [PlantedJudge(world, 0.02, "repeated", seed) for seed in range(len(audits))]
-    outcomes = [a.run("sound", j, rules=4000) for a, j in zip(audits, judges, strict=True)]
+    outcomes = [
+        audit.run("sound", PlantedJudge(world, 0.02, "repeated", seed), rules=4000)
+        for seed, audit in enumerate(4 * audits)  # The mean's standard error is 0.0014.
+    ]
     rates = [outcome.account["false_strict"]["value"] for outcome in outcomes]
     assert np.mean(rates) == pytest.approx(0.02, abs=0.005)
