@@ -258,8 +258,8 @@ CONFIRM = Task(
     f"""\
 Look for a counterexample: a case in which all that is given is true and the claim is false. Take \
 each quoted phrase, or exact pattern of text, for what it means. {_DATA}
-The verdict is "{FAILS}" if there is such a case, however unusual, and "{HOLDS}" if there can be \
-none.
+The verdict is "{FAILS}" if there is such a case in correct, well-formed writing, and "{HOLDS}" \
+if there can be none.
 """,
     "Verdict",
     (FAILS, HOLDS),  # A tie confirms nothing.

@@ -69,8 +69,9 @@ def measuring(
     doubts = [
         *soundness.doubts.about_crosscoder(trained.summary()),
         *soundness.doubts.about_labels(account, scored, len(numbers)),
-        *soundness.doubts.about_own_text(written.summary(), conclusions),
     ]
+    if scored["value"] is not None:
+        doubts += soundness.doubts.about_own_text(written.summary(), conclusions)
     return {
         "score": scored.pop("value"),
         "score_interval": scored.pop("interval"),
