@@ -1,6 +1,7 @@
 """What rules are made of. A judge sees only descriptions, so features that share one are one."""
 
 import collections
+import functools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -25,6 +26,7 @@ _SHORTFALL = 0.1  # How far precision on a few fresh spans may fall under its ta
 # A word is filler if this share of the descriptions have it, and at least this many.
 _FILLER_SHARE = 1 / 8
 _FILLER_COUNT = 8
+_WORD = re.compile(r"\w+")
 
 
 def verified(explained: Sequence[Row], calibrated: Sequence[Row], precision: float) -> list[Row]:
@@ -81,21 +83,28 @@ class Concepts:
         self._texts = [row["description"] for row in naming]
         column = {feature: index for index, feature in enumerate(self.numbers)}
         self._columns = [column[row["counted_as"]] for row in taking_part]
-        self._words = [set(re.findall(r"\w+", plain_text(text).casefold())) for text in self._texts]
+        self._plain = np.array([plain_text(text).casefold() for text in self._texts], str)
         self._with_word = collections.defaultdict(list)
-        for index, words in enumerate(self._words):
-            for word in words:
+        for index, text in enumerate(self._plain):
+            for word in set(_WORD.findall(text)):
                 self._with_word[word].append(index)
+        self._repeated_from = functools.cache(self._find_repeats)
 
     def restating(self, premises: Sequence[int]) -> Bool[np.ndarray, " concepts"]:
-        """The conclusions that repeat a word of these premises. They test only copying."""
+        """The conclusions that are part of a premise, or repeat a word of one: mere copying."""
         repeats = np.zeros(len(self.numbers), bool)
-        filler = max(_FILLER_COUNT, _FILLER_SHARE * len(self.numbers))
         for premise in premises:
-            for word in self._words[premise]:
-                if len(self._with_word[word]) < filler:
-                    repeats[self._with_word[word]] = True
+            repeats[self._repeated_from(premise)] = True
         return repeats
+
+    def _find_repeats(self, premise: int) -> list[int]:
+        text = self._plain[premise]
+        found = np.flatnonzero(np.strings.find(text, self._plain) >= 0).tolist()
+        filler = max(_FILLER_COUNT, _FILLER_SHARE * len(self.numbers))
+        for word in _WORD.findall(text):
+            if len(self._with_word[word]) < filler:
+                found += self._with_word[word]
+        return found
 
     def merge(
         self, levels: Int[np.ndarray, "*documents features"]

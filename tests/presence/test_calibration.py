@@ -156,7 +156,14 @@ def test_no_other_threshold_gains_more(seed):
 
 
 def test_a_conclusion_restates_a_premise_if_they_share_a_word_that_is_not_filler():
-    texts = ["'is tall'", "'Tall people'", "'is wise'", "'('", *(f"'is w{i}'" for i in range(8))]
+    texts = [
+        "'is tall'",
+        "'Tall people'",
+        "'is wise'",
+        "'('",
+        "'f('",
+        *(f"'is w{i}'" for i in range(8)),
+    ]
     rows = [
         {"feature": i, "counted_as": i, "passed": True, "threshold": 1.0}
         | {"description": f"Exact pattern: {own}"}
@@ -164,4 +171,5 @@ def test_a_conclusion_restates_a_premise_if_they_share_a_word_that_is_not_filler
     ]
     concepts = presence.Concepts(rows)
     assert np.flatnonzero(concepts.restating([0])).tolist() == [0, 1]
-    assert np.flatnonzero(concepts.restating([2, 3])).tolist() == [2]
+    assert np.flatnonzero(concepts.restating([2, 3])).tolist() == [2, 3]
+    assert np.flatnonzero(concepts.restating([4])).tolist() == [3, 4]
