@@ -191,6 +191,7 @@ def _printing() -> Iterator[None]:
     log.handlers = [findings, warnings]
     log.setLevel(logging.INFO)
     log.propagate = False
+    logging.raiseExceptions = False  # A pipe that is closed, as by `head`, is no fault.
     try:
         yield
     finally:

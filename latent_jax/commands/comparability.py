@@ -44,7 +44,7 @@ def ranking_terms(run: Summary) -> dict[str, Any]:
     terms["counting corpus"] = terms.pop("corpus")
     terms["span corpus"] = _Corpus(run["span_corpus"]["digest"], run["span_corpus"]["documents"])
     keys = {
-        "features": ["explainer", "max_explained", "span_tokens"],
+        "features": ["explainer", "max_explained", "span_tokens", "precision"],
         "crosscoder": _TRAINING.split(),
         "rules": list(config["rules"]),
         "sal": ["bins"],

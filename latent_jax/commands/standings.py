@@ -19,9 +19,9 @@ from latent_jax.soundness.settings import GateSettings, ScoreGate
 def standings(runs: list[Summary], settings: GateSettings, gate: ScoreGate) -> Summary:
     """Gives each run its verdict under one gate and, if the runs are comparable, its rank."""
     trained = [run for run in runs if not run["model"]["random_weights"]]
-    scored = [run for run in trained if _is_current(run)]
+    scored = [run for run in trained if _is_current(run) and _is_beyond_doubt(run["sal"])]
     differences = _differences(scored, comparability.ranking_terms)
-    trusted = [] if differences else [run for run in scored if _is_beyond_doubt(run["sal"])]
+    trusted = [] if differences else scored
     with_baselines = [run for run in trained if run["baselines"]]
     baseline_differences = _differences(with_baselines, comparability.baseline_terms)
     summary: Summary = {

@@ -54,8 +54,11 @@ class OwnTextSettings(Settings):
     section = "score"
 
     max_new_tokens: int | None = Field(None, ge=1, le=2**15)
-    """How many tokens the model adds to each problem. The score reads no more of the corpus's own
-    solution either. Unset, as many as the longest solution has, but at most 48."""
+    """The most tokens that the model adds to a problem. The score reads no more of the corpus's own
+    solution either. Unset, as many as the longest text may have, but at most 48."""
+    length_factor: float = Field(1.0, ge=1, le=1000)
+    """A text that the model does not end by itself is cut to this many times the length of the
+    corpus's solution. In a longer text, more conclusions turn up by chance."""
     temperature: float = Field(1.0, ge=0)
     """How freely those tokens are sampled. At 1, the text has the model's own probabilities."""
     batch_size: Annotated[int, Trait.OPERATIONAL] = Field(128, ge=1, le=2**16)

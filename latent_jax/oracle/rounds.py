@@ -14,7 +14,8 @@ from latent_jax.oracle.function import FunctionOracle
 from latent_jax.oracle.records import NOT_ASKED, Judgement, RuleText
 from latent_jax.oracle.settings import Sampling
 from latent_jax.rules import Sample
-from latent_jax.soundness import LabelledRules, Rate
+from latent_jax.soundness import LABELS, LabelledRules, Rate
+from latent_jax.soundness.doubts import FEWEST_RULES
 
 Row = dict[str, Any]
 Asker = Oracle | FunctionOracle
@@ -47,15 +48,17 @@ def label_in_rounds(
         rules = LabelledRules(table)
         false_strict = Rate() if check.get("exact") else rules.false_strict()
         so_far = rules.score(min_support, false_strict)
-        counts = so_far.class_counts
+        counts = {label: int(np.sum(rules.labels == label)) for label in LABELS}
         width = so_far.sampling_width
         rounds.append({"sampled": len(table), "class_counts": counts, "width": width})
         narrow = width is not None and width < sampling.max_width
+        enough = min(counts["strict"], counts["noise"]) >= sampling.min_class
+        enough &= all(so_far.class_counts[own] >= fewest for own, fewest in FEWEST_RULES.items())
         reasons = {
             "registry": not len(sample),
             "budget": budget_spent,
             "judge": not check["competent"],
-            "precision": narrow and min(counts.values()) >= sampling.min_class,
+            "precision": narrow and enough,
             "max_rules": len(table) == sampling.max_rules,
         }
         stopped = next((reason for reason, holds in reasons.items() if holds), None)

@@ -91,7 +91,7 @@ class Sampling(Settings):
     max_rules: int = Field(3500, ge=2, le=10**7)
     """The largest sample."""
     min_class: int = Field(30, ge=0, le=10**7)
-    """Sampling goes on until strict, plausible and noise each have this many rules."""
+    """Sampling goes on until this many rules have been labelled strict, and as many noise."""
     max_width: float = Field(0.05, ge=0)
     """Sampling also goes on until the sample of rules adds less than this to the width of the
     score's interval."""

@@ -21,8 +21,11 @@ def needs(job: Job, place: Place) -> list[Need]:
 
 
 def other_costs(jobs: Sequence[Job]) -> Iterator[str]:
-    for job in jobs:
-        yield from (cost for cost in call(job.stage.needs, job.arguments) if isinstance(cost, str))
+    """A run's controls repeat some of its costs."""
+    declared = (cost for job in jobs for cost in call(job.stage.needs, job.arguments))
+    costs = collections.Counter(cost for cost in declared if isinstance(cost, str))
+    for cost, times in costs.items():
+        yield cost if times == 1 else f"{cost} With the controls, that is needed {times} times."
 
 
 def estimate(jobs: Sequence[Job]) -> dict[Place, Sizes]:

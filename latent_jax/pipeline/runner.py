@@ -199,13 +199,15 @@ class _Run:
 
     def _do_pass(self, jobs: list[Job], started: float) -> None:
         model = jobs[0].arguments["model"].loaded
-        documents = jobs[0].arguments["text"].documents
+        text = jobs[0].arguments["text"]
         consumers = []
         for job in jobs:
             job.clear()
             consumers.append(job.run())
         save_every = self._plan.value(Saving).save_every_seconds
-        medians = residuals.run_model(model, documents, consumers, save_every)
+        medians = residuals.run_model(
+            model, text.documents, consumers, save_every, known_medians=text.median_norms()
+        )
         shared = time.monotonic() - started
         for job, consumer in zip(jobs, consumers, strict=True):
             resumed = time.monotonic()

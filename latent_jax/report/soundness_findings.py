@@ -49,9 +49,10 @@ def features(summary: Summary) -> Iterator[Finding]:
         among = ", among the tokens at which it fires at all," if summary["explainer"] else ""
         sentences.append(
             "A feature counts as present only above its own threshold. On fresh spans of every "
-            f"strength, the median precision is then {summary['median_precision']:.2f}, and the "
-            f"median recall{among} is {summary['median_recall']:.2f}. Rules are made of the "
-            f"{summary['descriptions']:,} distinct descriptions of these features."
+            f"strength, the median precision is then {summary['median_precision']:.2f}, or "
+            f"{summary['median_precision_before_selection']:.2f} with those that fell short. The "
+            f"median recall{among} is {summary['median_recall']:.2f}. Rules are made of "
+            f"{summary['descriptions']:,} distinct descriptions."
         )
     sentences.append(
         f"The dead rate is {summary['dead_rate']:.1%}, over all {summary['features']:,} features."

@@ -53,9 +53,9 @@ def _score(summary: Summary) -> Finding:
     return Finding(
         f"The score is {summary['score']:.2f}, with a 95% interval of {low:.2f} to {high:.2f}.",
         "At 1, the model follows strict rules as well as the corpus's solutions do, and at 0 no "
-        f"better than chance. The conclusions of {counts['strict']:,} strict rules follow "
-        f"{100 * excess['own']['strict']:+.1f} points more often than by chance in its own text, "
-        f"and {100 * excess['corpus']['strict']:+.1f} in the corpus. "
+        f"better than chance. For {counts['strict']:,} strict rules, the chance of the conclusion "
+        f"changes by {100 * excess['own']['strict']:+z.1f} points after the premises in its own "
+        f"text, and by {100 * excess['corpus']['strict']:+z.1f} in the corpus. "
         + _describe_controls(summary, "score", 2),
     )
 
@@ -79,4 +79,4 @@ def _describe_controls(summary: Summary, figure: str, digits: int) -> str:
             found.append(f"{control[figure]:z.{digits}f} with {words}")
         elif control and summary[figure] is not None:
             found.append(f"undefined with {words}")
-    return f"As controls, it is {' and '.join(found)}." if found else ""
+    return f"Controls: {'; '.join(found)}." if found else ""

@@ -29,8 +29,8 @@ def position_levels(
     >>> position_levels(np.array([[0, 1, 2, 4, 5]]), np.array([2]), window=3).tolist()
     [[4, 4, 3, 1, 0]]
     """
-    levels = np.clip(window - (first - prompts[:, None]), 0, window + 1)
-    return levels.astype(np.min_scalar_type(window + 1))
+    levels = (window + prompts[:, None]) - first
+    return np.clip(levels, 0, window + 1, out=levels).astype(np.min_scalar_type(window + 1))
 
 
 class Counts(NamedTuple):

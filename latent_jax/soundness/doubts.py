@@ -10,6 +10,7 @@ MAX_ACTIVE_SHARE = 0.25
 MAX_MISSING_SHARE = 0.1
 FEWEST_RULES = {"strict": 10, "noise": 30}
 MIN_CONCLUSIONS_WRITTEN = 0.5
+MAX_RELATIVE_LENGTH = 1.5
 MAX_CONTROL_SCORE = 0.1
 """How far above chance a control may be shown to score."""
 
@@ -55,28 +56,41 @@ def about_labels(judged: Summary, scored: Summary, concepts: int) -> Iterator[st
             yield f"The score needs {fewest} {label} rules, and has {count}."
 
 
-def about_own_text(written: Summary, conclusions: float | None) -> Iterator[str]:
-    """A model that is slow to come to the point is not thereby wrong.
+def about_texts(written: Summary, score: float | None, conclusions: float | None) -> Iterator[str]:
+    """A model that is slow to come to the point, or that goes on after it, is not thereby wrong.
 
     Args:
         conclusions: How often it writes strict rules' conclusions at all, relative to the corpus.
     """
-    if (
-        conclusions is not None
-        and conclusions < MIN_CONCLUSIONS_WRITTEN
-        and written["cut_off"] > 0.5
-    ):
+    if score is None or conclusions is None:
+        if written["without_solution"] > 0.5:
+            yield (
+                f"The score needs worked solutions, and {written['without_solution']:.0%} of the "
+                "documents have no separate one within data.max_length, so they were cut in half."
+            )
+    elif conclusions < MIN_CONCLUSIONS_WRITTEN and written["cut_off"] > 0.5:
         yield (
-            f"The model may have had no room to conclude: {written['cut_off']:.0%} of its texts "
-            f"were cut off, and they hold {conclusions:.0%} as many conclusions as the corpus, "
-            f"right or wrong. Raise score.max_new_tokens from {written['window']:,}."
+            f"The model's texts hold {conclusions:.0%} as many conclusions as the corpus, right or "
+            f"wrong, and {written['cut_off']:.0%} were cut off. To tell a slow model from an "
+            f"unsound one, raise score.length_factor, and score.max_new_tokens from "
+            f"{written['window']:,}."
+        )
+    elif min(conclusions, written["relative_length"]) > MAX_RELATIVE_LENGTH and score < 0.9:
+        yield (
+            f"The model's texts are {written['relative_length']:.1f} times as long as the corpus's "
+            "solutions, and hold so many conclusions that the right ones stand out less from "
+            "chance. Lower score.max_new_tokens or score.length_factor."
         )
 
 
 def about_controls(interval: list[float] | None, controls: Summary) -> Iterator[str]:
-    """A control that has no score of its own raises no doubt."""
+    """A control that was measured in full, and has no score of its own, raises no doubt."""
     if interval is None:
         return
+    if any(
+        controls[name] and controls[name]["unfinished"] for name in ("untrained", "second_seed")
+    ):
+        yield "The judge's budget ran out before the controls were measured. Raise it."
     highest = controls["shuffled"]["highest_score"]
     if interval[0] > MAX_CONTROL_SCORE and highest >= interval[0]:
         yield f"Shuffled documents score as high, up to {highest:.2f}."

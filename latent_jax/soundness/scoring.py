@@ -86,7 +86,7 @@ def score(rules: ScoredRules, false_strict: Rate | None = None) -> ScoreResult:
         for text, values in {"own": rules.own, "corpus": rules.corpus}.items()
     }
     if empty := [label for label in ("strict", "noise") if not class_counts[label]]:
-        reason = f"The score is undefined, because no rule was judged {' or '.join(empty)}."
+        reason = f"The score is undefined, because no rule that it can use was judged {empty[0]}."
         return ScoreResult(class_counts, excess, reason=reason)
 
     rates = false_strict.value, 0.0, false_strict.most
@@ -96,8 +96,9 @@ def score(rules: ScoredRules, false_strict: Rate | None = None) -> ScoreResult:
     independent = gap**2 / clustered_variance(corpus[0], rules.features) if gap > 0 else 0.0
     if independent < MIN_INDEPENDENT_RULES:
         reason = (
-            "The score is undefined, because the corpus's own solutions bear out too few of the "
-            "rules that were judged strict."
+            "The score is undefined, because the strict rules that the corpus bears out are too "
+            f"few, too faint or too alike: they are worth {independent:.1f} unrelated ones, and "
+            f"it needs {MIN_INDEPENDENT_RULES}."
         )
         return ScoreResult(class_counts, excess, independent_rules=independent, reason=reason)
     if any(terms.sum() <= 0 for terms in corpus):

@@ -64,7 +64,8 @@ def compute(job, folder):
     summary = job.run()
     if job.stage.reads_pass:
         model = job.arguments["model"].loaded
-        medians = residuals.run_model(model, job.arguments["text"].documents, [summary], 60)
+        text = job.arguments["text"]
+        medians = residuals.run_model(model, text.documents, [summary], 60, 0, text.median_norms())
         summary = summary.finish() | {"median_norm": medians}
     job.finish(summary | {"seconds": 0})
     return job.result

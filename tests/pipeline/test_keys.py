@@ -147,6 +147,7 @@ CHANGES = [
     ("baselines.max_new_tokens", 3, {}, BASELINES),
     ("baselines.batch_size", 2, {}, NONE),
     ("score.max_new_tokens", 3, {}, {"continuations"} | onward("features")),
+    ("score.length_factor", 2, {}, {"continuations"} | onward("features")),
     ("score.temperature", 0.5, {}, {"continuations"} | onward("features")),
     ("score.batch_size", 2, {}, NONE),
     ("score.controls", True, {}, {"sal"}),

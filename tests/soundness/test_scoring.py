@@ -75,7 +75,7 @@ def test_a_known_rate_of_false_strict_labels_is_undone():
 @pytest.mark.parametrize(
     ("rules", "rate", "cause"),
     [
-        (planted((0, 0, 0)), Rate(), "judged strict or noise"),
+        (planted((0, 0, 0)), Rate(), "judged strict"),
         (planted((40, 5, 0)), Rate(), "judged noise"),
         (planted((3, 5, 50)), Rate(), "too few"),
         (planted()._replace(corpus=np.zeros(300)), Rate(), "too few"),

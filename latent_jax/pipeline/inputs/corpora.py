@@ -120,6 +120,10 @@ class Text(Identified):
         """The token ids of each document."""
         raise NotImplementedError("this text is not written yet")
 
+    def median_norms(self) -> list[float]:
+        """Each layer's, by which sinks are known. With none, they are measured on this text."""
+        return []
+
 
 class Tokenized(Text):
     def __init__(self, corpus: Documents, model: Model, length: Length, context: Context) -> None:

@@ -45,11 +45,13 @@ def run_model(
     consumers: Sequence[Consumer],
     save_every_seconds: float,
     prompt_tokens: int = 0,
+    known_medians: Sequence[float] = (),
 ) -> list[float]:
     """Shows every layer of every chunk to the consumers, and returns each layer's median norm.
 
     Args:
         prompt_tokens: How many tokens after each document's first are left out, like sinks.
+        known_medians: Those of another text, to use in place of this one's.
     """
     saved = time.monotonic()
     # The first chunk then holds all the tokens that the medians come from.
@@ -57,7 +59,7 @@ def run_model(
     for consumer in consumers:  # Unfinished work is only good for the same chunks.
         consumer.scratch = consumer.output.folder / f"unfinished-{slots}-{model.forward.lanes}"
     cursor = _earliest_cursor(consumers)
-    medians: list[float] = cursor["medians"].tolist() if cursor else []
+    medians: list[float] = cursor["medians"].tolist() if cursor else list(known_medians)
 
     layers = model.architecture.blocks + 1
     with progress_bar("Residuals", sum(map(len, documents)), "tok") as bar:

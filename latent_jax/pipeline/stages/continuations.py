@@ -13,6 +13,7 @@ from latent_jax.models.settings import OwnTextSettings
 from latent_jax.pipeline.inputs.corpora import TEXT, Text, Tokenized
 from latent_jax.pipeline.inputs.model import MODEL, Model
 from latent_jax.pipeline.stage import Need, Place, Source, stage
+from latent_jax.pipeline.stages.activations import activations
 from latent_jax.pipeline.store.result import Result, Summary
 from latent_jax.settings import Seed
 
@@ -41,11 +42,39 @@ def _needs(model: Model, text: Text, settings: OwnTextSettings) -> Iterator[Need
 def continuations(
     output: Result, model: Model, text: Tokenized, settings: OwnTextSettings, seed: Seed
 ) -> Summary:
-    """Have the model continue each problem. Each finished part is kept."""
+    """Have the model continue each problem."""
     prompts = [split.prompt for split in text.splits]
-    longest_solution = max(len(split.continuation) for split in text.splits)
-    window = settings.max_new_tokens or min(longest_solution, _USUAL_NEW_TOKENS)
-    seeds = np.random.SeedSequence(seed.seed).generate_state(len(prompts)).tolist()
+    starts = np.array(list(map(len, prompts)))
+    solutions = np.array([len(split.continuation) for split in text.splits])
+    allowed = np.ceil(settings.length_factor * solutions).astype(int)
+    window = settings.max_new_tokens or min(int(allowed.max()), _USUAL_NEW_TOKENS)
+    # One more token shows whether a text that fills the window ends there.
+    written = _write(output, model, prompts, window + 1, settings, seed.seed)
+    lengths = np.array(list(map(len, written)))
+    room = np.minimum(window, text.about["max_length"] - starts)
+    ended = (lengths <= room) & (starts + lengths < model.loaded.architecture.context)
+    lengths = np.where(ended, lengths, np.minimum(lengths, np.minimum(allowed, room)))
+    parts = zip(prompts, written, lengths, strict=True)
+    tokens = np.concatenate([[*prompt, *own[:kept]] for prompt, own, kept in parts], dtype=np.int32)
+    files.write_arrays(output.file(".npz"), tokens=tokens, lengths=starts + lengths, prompts=starts)
+    return {
+        "window": window,
+        "cut_off": np.mean(~ended),
+        "relative_length": lengths.sum() / np.minimum(solutions, window).sum(),
+        "without_solution": np.mean([split.solution is None for split in text.splits]),
+    }
+
+
+def _write(
+    output: Result,
+    model: Model,
+    prompts: list[Tokens],
+    most: int,
+    settings: OwnTextSettings,
+    seed: int,
+) -> list[list[int]]:
+    """Each finished part is kept."""
+    seeds = np.random.SeedSequence(seed).generate_state(len(prompts)).tolist()
     written: list[list[int]] = []
     while len(written) < len(prompts):
         file = output.scratch / f"{len(written)}.json"
@@ -53,32 +82,33 @@ def continuations(
             part = slice(len(written), len(written) + _BATCHES_IN_A_PART * settings.batch_size)
             found = model.loaded.generate(
                 prompts[part],
-                window,
+                most,
                 temperature=settings.temperature,
                 seed=seeds[part],
                 batch_size=settings.batch_size,
             )
             files.write_json(file, {"tokens": found})
         written += files.read_json(file)["tokens"]
-    longest = text.about["max_length"]
-    documents = [[*prompt, *own][:longest] for prompt, own in zip(prompts, written, strict=True)]
-    lengths = np.array(list(map(len, documents)))
-    starts = np.array(list(map(len, prompts)))
-    tokens = np.concatenate(documents, dtype=np.int32)
-    files.write_arrays(output.file(".npz"), tokens=tokens, lengths=lengths, prompts=starts)
-    return {"window": window, "cut_off": np.mean(lengths >= np.minimum(starts + window, longest))}
+    return written
 
 
 class OwnText(Text):
     """Each problem with the model's continuation. Keys know it by how it is written."""
 
-    def __init__(self, written: Result, given: Text, settings: OwnTextSettings) -> None:
+    def __init__(
+        self, written: Result, given: Text, stored: Result, settings: OwnTextSettings
+    ) -> None:
         about = given.about
         tokens = about["tokens"]
         if settings.max_new_tokens:  # An estimate, in which problems are half of the corpus
             tokens = tokens // 2 + about["documents"] * settings.max_new_tokens
         super().__init__(about | {"tokens": min(tokens, about["documents"] * about["max_length"])})
         self._written = written
+        self._stored = stored
+
+    def median_norms(self) -> list[float]:
+        """The corpus's, so that a token of a prompt is a sink in both texts or in neither."""
+        return self._stored.summary()["median_norm"]
 
     @functools.cached_property
     def documents(self) -> list[Tokens]:
@@ -86,4 +116,7 @@ class OwnText(Text):
         return np.split(arrays["tokens"], np.cumsum(arrays["lengths"][:-1]))
 
 
-OWN_TEXT = Source(OwnText, {"written": continuations, "given": TEXT, "settings": OwnTextSettings})
+OWN_TEXT = Source(
+    OwnText,
+    {"written": continuations, "given": TEXT, "stored": activations, "settings": OwnTextSettings},
+)

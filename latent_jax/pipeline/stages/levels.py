@@ -9,7 +9,8 @@ import numpy as np
 import latent_jax as lj
 from latent_jax import files, rules
 from latent_jax.oracle.settings import FeatureSettings
-from latent_jax.pipeline.stage import Need, stage
+from latent_jax.pipeline.inputs.corpora import TEXT, Text
+from latent_jax.pipeline.stage import Need, Place, stage
 from latent_jax.pipeline.stages.continuations import continuations
 from latent_jax.pipeline.stages.features import concepts_of, features
 from latent_jax.pipeline.stages.readings import GIVEN, OWN, StoredText
@@ -18,10 +19,17 @@ from latent_jax.pipeline.store.result import Result, Summary
 from latent_jax.rules.settings import LevelSettings
 
 THRESHOLD_FACTORS = (0.5, 2.0)
+_HOST_BYTES = 16  # For each document and explained feature, if all pass and none are merged
+_DISK_BYTES = 8
 
 
-def _needs(dictionary: Dictionary, subset: FeatureSettings) -> Iterator[Need]:
-    yield dictionary.need_with(subset.explained(dictionary.features))
+def _needs(dictionary: Dictionary, subset: FeatureSettings, text: Text) -> Iterator[Need]:
+    explained = subset.explained(dictionary.features)
+    cells = explained * text.about["documents"]
+    advice = "lower data.max_documents or features.max_explained"
+    yield dictionary.need_with(explained)
+    yield Need(Place.HOST, "levels, at most", _HOST_BYTES * cells, advice)
+    yield Need(Place.DISK, "levels, at most", _DISK_BYTES * cells)
 
 
 @stage(
@@ -31,6 +39,7 @@ def _needs(dictionary: Dictionary, subset: FeatureSettings) -> Iterator[Need]:
         "explained": features,
         "subset": FeatureSettings,
         "dictionary": DICTIONARY,
+        "text": TEXT,
         "given": GIVEN,
         "own": OWN,
         "written": continuations,
@@ -56,24 +65,32 @@ def levels(
     """
     concepts = concepts_of(explained)
     chosen = dictionary.load().select(concepts.features)
+    prompts = written.arrays()["prompts"].astype(np.int32)
+    window = written.summary()["window"]
+
+    def by_position(reading: lj.presence.Reading) -> tuple[np.ndarray, np.ndarray]:
+        """The levels of the concepts, and whether each feature is present at all."""
+        first = lj.presence.first_positions(chosen, reading, concepts.thresholds)
+        merged = concepts.merge(rules.position_levels(first, prompts, window))
+        return merged, first != lj.presence.ABSENT
+
     corpus = given.open()
-    first = lj.presence.first_positions(chosen, corpus, concepts.thresholds)
-    own_first = lj.presence.first_positions(chosen, own.open(), concepts.thresholds)
-    present = first != lj.presence.ABSENT
+    in_own_text, _ = by_position(own.open())
+    in_corpus, present = by_position(corpus)
     values = tuple(factor * settings.threshold for factor in (1, *THRESHOLD_FACTORS))
     by_paper = rules.document_levels(
-        chosen, corpus.activations, corpus.documents, len(first), values, settings.level
+        chosen, corpus.activations, corpus.documents, len(prompts), values, settings.level
     )
-    found, *others = concepts.merge(by_paper * present)
-    prompts = written.arrays()["prompts"]
-    window = written.summary()["window"]
+    unverified = concepts.merge(by_paper[0])
+    by_paper *= present
+    found, *others = concepts.merge(by_paper)
     files.write_arrays(
         output.file(".npz"),
         levels=found,
         others=others,
-        unverified=concepts.merge(by_paper[0]),
-        present=concepts.merge(present.astype(np.uint8)) > 0,
-        corpus=concepts.merge(rules.position_levels(first, prompts, window)),
-        own=concepts.merge(rules.position_levels(own_first, prompts, window)),
+        unverified=unverified,
+        present=concepts.merge(present.view(np.uint8)) > 0,
+        corpus=in_corpus,
+        own=in_own_text,
     )
     return {}

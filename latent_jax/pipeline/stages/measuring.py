@@ -69,14 +69,14 @@ def measuring(
     doubts = [
         *soundness.doubts.about_crosscoder(trained.summary()),
         *soundness.doubts.about_labels(account, scored, len(numbers)),
+        *soundness.doubts.about_texts(written.summary(), scored["value"], conclusions),
     ]
-    if scored["value"] is not None:
-        doubts += soundness.doubts.about_own_text(written.summary(), conclusions)
     return {
         "score": scored.pop("value"),
         "score_interval": scored.pop("interval"),
         "score_details": scored | {"conclusions_written": conclusions},
         "doubts": doubts,
+        "unfinished": account["stopped"] == "budget",
         "shuffled": shuffled,
         "paper": dataclasses.asdict(sal),
         "by_premises": {n: dataclasses.asdict(own) for n, own in by_premises.items()},

@@ -91,7 +91,7 @@ def scoring(
 
 
 def _control(found: Summary) -> Summary:
-    own = {key: found[key] for key in ("score", "score_interval", "doubts")}
+    own = {key: found[key] for key in ("score", "score_interval", "doubts", "unfinished")}
     return own | {"sal": found["paper"]["value"], "interval": found["paper"]["interval"]}
 
 
