@@ -1,9 +1,9 @@
 """How well the score, SAL and their intervals do on planted rules, whose truth a census gives.
 
-python experiments/score_simulation.py [--runs=160] [--seed=0]
+python experiments/score_simulation.py [--runs=160] [--seed=20]
 
 It prints Markdown tables in about eight minutes on one core. Each ± is one standard error. The
-method was chosen on the worlds of seeds 100 and 101.
+method was chosen on the worlds of seeds 0 to 11 and 100 to 107.
 """
 
 import argparse
@@ -29,8 +29,8 @@ DESIGNS = {
     ("clear", 480): 1 / 4,
     ("clear", 200): 1,
     ("clear", 120): 1,
-    ("faint", 480): 1 / 8,
-    ("faint", 200): 1 / 4,
+    ("faint", 480): 1 / 4,
+    ("faint", 200): 1 / 2,
     ("unspoken", 480): 1 / 8,
     ("unspoken", 200): 1 / 4,
 }
@@ -177,7 +177,7 @@ def cell(title: str, column: str, runs: Sequence[dict[str, float]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=160, help="the most that one row rests on")
-    parser.add_argument("--seed", type=int, default=0, help="that of the first world")
+    parser.add_argument("--seed", type=int, default=20, help="that of the first world")
     arguments = parser.parse_args()
     runs = -(-arguments.runs // WORLDS_OF_A_KIND)
     records: Records = collections.defaultdict(list)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from latent_jax import soundness
 from latent_jax.report.law_findings import describe_law, describe_prediction
 from latent_jax.report.results import Finding, Summary
 
@@ -65,9 +66,11 @@ def _describe_sal(summary: Summary) -> str:
         return summary["reason"]
     low, high = summary["interval"]
     counts = ", ".join(f"{count:,} {label}" for label, count in summary["class_counts"].items())
+    few = min(summary["class_counts"].values()) < soundness.MIN_CLASS_SIZE
+    caveat = " With so small a class it is unreliable, and tends to be too high." if few else ""
     return (
         f"From {counts} rules, SAL is {summary['sal']:.3f}, with an interval of {low:.3f} to "
-        f"{high:.3f}."
+        f"{high:.3f}.{caveat}"
     )
 
 

@@ -114,7 +114,10 @@ def score(rules: ScoredRules, false_strict: Rate | None = None) -> ScoreResult:
     # it rests on fewer rules than the value does. In simulation, half as many is about right.
     freedom = independent / 2
     variance = clustered_variance(influence, rules.features) * freedom / (freedom - 1)
-    margin = special.stdtrit(freedom, 0.975) * math.sqrt(variance)
+    # A sample that has missed the heavy rules errs, and shows too little variance as well. So the
+    # interval allows for one more rule, as heavy as the heaviest, that goes wholly the other way.
+    heaviest = np.max(np.sqrt(1 - rules.drawn) * corpus[0] * (rules.labels == "strict")) / gap
+    margin = special.stdtrit(freedom, 0.975) * math.sqrt(variance + heaviest**2)
     # More labels add nothing in a stratum that is all labelled, but they narrow the judge's rate.
     sampling_error = math.sqrt(np.sum((1 - rules.drawn) * np.square(influence)))
     return ScoreResult(
@@ -122,7 +125,7 @@ def score(rules: ScoredRules, false_strict: Rate | None = None) -> ScoreResult:
         excess,
         value=float(values[0]),
         interval=(float(min(values) - margin), float(max(values) + margin)),
-        sampling_width=float(2 * _Z_95 * sampling_error + max(values) - min(values)),
+        sampling_width=float(max(2 * _Z_95 * sampling_error, heaviest) + max(values) - min(values)),
         independent_rules=float(independent),
     )
 

@@ -33,7 +33,7 @@ def test_the_score_is_the_ratio_of_the_gaps():
     result = score(rules)
     assert result.value == pytest.approx(ratio_of_gaps(rules))
     assert result.interval[0] < result.value < result.interval[1]
-    assert score(rules._replace(own=rules.corpus)).interval == pytest.approx((1, 1))
+    assert score(rules._replace(own=rules.corpus, drawn=1.0)).interval == pytest.approx((1, 1))
     assert score(rules._replace(own=-rules.corpus)).value == pytest.approx(-1)
     json.dumps(dataclasses.asdict(result), allow_nan=False)
 
@@ -49,13 +49,16 @@ def test_labelling_every_rule_leaves_only_the_choice_of_features():
     rules = planted()
     census = score(rules._replace(drawn=1.0))
     assert census.sampling_width == 0
-    assert census.interval == score(rules).interval
+    low, high = score(rules).interval
+    assert low < census.interval[0] < census.value - 0.02 and census.interval[1] < high
 
 
 def test_repeating_rules_of_the_same_features_does_not_narrow_the_interval():
     rules = planted()
-    repeated = score(ScoredRules(*(np.repeat(column, 5, axis=0) for column in rules[:5])))
-    assert repeated.interval == pytest.approx(score(rules).interval)
+    repeated = score(
+        ScoredRules(*(np.repeat(column, 5, axis=0) for column in rules[:5]), drawn=1.0)
+    )
+    assert repeated.interval == pytest.approx(score(rules._replace(drawn=1.0)).interval)
 
 
 def test_a_known_rate_of_false_strict_labels_is_undone():

@@ -99,7 +99,7 @@ def features(
     """Explain each feature, and find the strength above which its description holds.
 
     The model's own text counts too. In correct text alone, a feature that stands for "the place of
-    this conclusion" looks just like one that stands for the right conclusion.
+    this conclusion" could pass for one that stands for the right conclusion.
     """
     asker = judge.asker if judge else None
     explained, counts = oracle.describe_features(
