@@ -1,6 +1,7 @@
-"""Turns a finished SAL run into the precomputed report that other runs link to.
+"""Turns the demo's sound model into the precomputed report that other runs link to.
 
-    python experiments/make_example.py RUN_DIR
+    latent-jax validate demo --config.score.controls=true --workdir=runs/logic
+    python experiments/make_example.py runs/logic/english-usual-equal-0/sound-small/run
 
 The page has the run's findings, figures and example rules, and none of the corpus's spans.
 """

@@ -5,8 +5,7 @@
         --config.data.stratify=subject \
         --models HuggingFaceTB/SmolLM2-135M openai-community/gpt2 --workdir=runs/small
 
-docs/results.md judges all but the first model on 9,000 rules (judge.rules and judge.max_rules).
-It pauses for three rounds of batch files: explanations, verifications and labels.
+docs/results.md uses its geometry and its features. It pauses for each trip of batch files.
 """
 
 from ml_collections import ConfigDict
