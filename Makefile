@@ -14,7 +14,7 @@ $(VENV)/.installed: pyproject.toml
 
 demo: install
 	$(BIN)/latent-jax validate demo --workdir=runs/logic
-	$(BIN)/latent-jax audit --workdir=runs/demo
+	$(BIN)/latent-jax audit --config=demo --workdir=runs/demo
 
 test: install
 	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile

@@ -35,6 +35,7 @@ SETTINGS = {
     "crosscoder.batch_tokens": 128,
     "crosscoder.learning_rate": 0.01,
     "crosscoder.sparsity": 0.05,
+    "features.precision": 0.2,
     "rules.min_support": 3,
     "judge.model": "m",
     "judge.rules": 120,
