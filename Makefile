@@ -22,7 +22,7 @@ test: install
 # Against transformers and, if they are on PATH, llama.cpp and Chromium.
 # PyTorch stays out of the environment of `make test`.
 test-live: install
-	test -d $(VENV)/torch/torch || $(BIN)/python -m pip install --quiet --target $(VENV)/torch torch==2.13.0
+	test -d $(VENV)/torch/torch || $(BIN)/python -m pip install --quiet --target $(VENV)/torch torch
 	PYTHONPATH=$(VENV)/torch $(BIN)/python -m pytest -m live
 
 lint: install

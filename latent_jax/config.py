@@ -5,7 +5,7 @@ import difflib
 import runpy
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
@@ -17,7 +17,7 @@ from latent_jax.pipeline import catalogue, multihost  # noqa: F401 (they declare
 from latent_jax.report.results import without_folders
 from latent_jax.settings import GROUPS, Trait, declared, kind_of
 
-Config: TypeAlias = ConfigDict | Mapping[str, Any]
+type Config = ConfigDict | Mapping[str, Any]
 Values = dict[str, Any]
 """Settings by their dotted keys."""
 

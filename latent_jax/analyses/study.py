@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from latent_jax.settings import Seed
 if TYPE_CHECKING:
     from jaxtyping import Float
 
-T = TypeVar("T")
 
 SPREAD = 8
 """The costlier analyses look at this many layers."""
@@ -33,7 +32,7 @@ class Undefined:
     undefined: str
 
 
-def attempt(function: Callable[..., T], *arguments: Any, **options: Any) -> T | Undefined:
+def attempt[T](function: Callable[..., T], *arguments: Any, **options: Any) -> T | Undefined:
     """The function's result, or why it has none. Faults, such as an overflow, are not caught."""
     try:
         return function(*arguments, **options)
@@ -41,7 +40,7 @@ def attempt(function: Callable[..., T], *arguments: Any, **options: Any) -> T | 
         return Undefined(str(error))
 
 
-def defined(results: Sequence[T | Undefined | None]) -> list[T | None]:
+def defined[T](results: Sequence[T | Undefined | None]) -> list[T | None]:
     return [None if isinstance(result, Undefined) else result for result in results]
 
 
@@ -78,7 +77,7 @@ class Study:
         """The sampled tokens that are ordinary at every layer, at layers 0 to L."""
         return self.sample[:].swapaxes(0, 1)
 
-    def at_spread(self, function: Callable[[int], T]) -> list[T | Undefined | None]:
+    def at_spread[T](self, function: Callable[[int], T]) -> list[T | Undefined | None]:
         """An item for each layer: `function` of 8 of their numbers, and None at the others."""
         blocks = self.sample.shape[1] - 1
         spread = sampled_layers(blocks, SPREAD)

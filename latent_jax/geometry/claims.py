@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 from jaxtyping import Bool
@@ -20,7 +20,6 @@ from latent_jax.geometry.resampling import Bootstrap
 from latent_jax.geometry.thermodynamics import Cooling
 
 Verdict = Literal["supported", "not supported", "inconclusive"]
-T = TypeVar("T")
 
 MIN_JUMP = 0.05  # The paper's are 0.18 and 0.21.
 COLLAPSE_RATIO = 0.5
@@ -185,7 +184,7 @@ def _verdict(shown: bool, ruled_out: bool) -> Verdict:
     return "inconclusive"
 
 
-def _interior(layers: Sequence[T | None]) -> list[T]:
+def _interior[T](layers: Sequence[T | None]) -> list[T]:
     """Without layer 0 and the outputs of the first two and the last three blocks."""
     inner = layers[EDGE_BLOCKS : len(layers) - EDGE_BLOCKS]
     return [layer for layer in inner if layer is not None]

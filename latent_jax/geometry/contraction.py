@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import ArrayLike, Bool, Float, Int
@@ -22,7 +22,7 @@ TOKENS_PER_DIMENSION = 16
 
 _POOLED_TOKENS = 8192
 
-_PerStep: TypeAlias = Any  # A float for one step, or an array [steps] for all of them.
+type _PerStep = Any  # A float for one step, or an array [steps] for all of them.
 
 
 def contraction_bound(

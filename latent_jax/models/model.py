@@ -119,16 +119,14 @@ class LanguageModel(PackedModel):
             until: Is shown each text as it grows, and says whether it is over.
         """
         if isinstance(seed, int):
-            seeds = np.random.SeedSequence(seed).generate_state(len(prompts)).tolist()
-        else:
-            seeds = seed
+            seed = np.random.SeedSequence(seed).generate_state(len(prompts)).tolist()
         return generation.generate(
             self,
             [self.check_ids(prompt) for prompt in prompts],
             max_new_tokens,
             Sampler(temperature, top_p),
             self.checkpoint.stop_ids if stop_ids is None else stop_ids,
-            seeds,
+            seed,
             batch_size,
             until,
         )

@@ -27,7 +27,7 @@ def describe_features(
         rows: Each feature's number, top `spans` and share of strength at each of its `layers`.
         oracle: Without one, the explanations are lexical.
     """
-    order = np.random.default_rng(seed).permutation(len(rows))
+    order = np.random.default_rng(seed).permutation(len(rows)).tolist()
     live = [rows[feature] for feature in order if rows[feature]["spans"]]
     chosen = live[:most]
     explanations = _explain([row["spans"] for row in chosen], oracle)

@@ -8,14 +8,14 @@ import dataclasses
 import enum
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from latent_jax.pipeline.store.result import Summary
 from latent_jax.report.panels import Panel
 from latent_jax.report.results import Findings, Part
 from latent_jax.settings import Settings
 
-Input: TypeAlias = "type[Settings] | Stage | Source | Choice | Variant"
+type Input = type[Settings] | Stage | Source | Choice | Variant
 
 
 class Place(enum.StrEnum):

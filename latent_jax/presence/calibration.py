@@ -108,7 +108,7 @@ def _by_patterns(
         for description in descriptions:
             rows = places[description]
             fitting, fresh = (draw.evidence(np.isin(draw.rows, rows)) for draw in halves)
-            even, odd = np.bincount(texts.documents[rows] % _HALVES, minlength=_HALVES)
+            even, odd = np.bincount(texts.documents[rows] % _HALVES, minlength=_HALVES).tolist()
             threshold = thresholds.fit_threshold(fitting, precision)
             recall = 0.0 if threshold is None else thresholds.recall(fitting, threshold, even)
             if recall > _BETTER_RECALL * best_recall:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,6 @@ from jaxtyping import Array, Bool, Int, UInt
 
 from latent_kernels.backends import Backend
 from latent_kernels.pair_counts import pair_counts
-
-State = TypeVar("State")
 
 # On a CPU each core has its own tile. Splitting every small step between cores too is slower.
 _ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
@@ -133,7 +131,7 @@ def _larger(first: Int[Array, ""], second: Int[Array, ""]) -> Int[Array, ""]:
     return jnp.where(first > second, first, second)
 
 
-def _in_laps(
+def _in_laps[State](
     start: Array, stop: Array, lap: int, body: Callable[[Array, Array, State], State], state: State
 ) -> State:
     """Folds `body(first, last, state)` over start..stop, cut into ranges no longer than `lap`."""

@@ -1,6 +1,6 @@
 """Pair counts on a Hopper GPU: int8 `wgmma` products, summed in int32 registers."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ BLOCK_D = 128
 STAGES = 2
 _SWIZZLE = 128  # Bytes in a row of a shared-memory tile.
 
-Ref: TypeAlias = Any  # Mosaic GPU exports no type for its references.
+type Ref = Any  # Mosaic GPU exports no type for its references.
 
 
 def pair_counts(

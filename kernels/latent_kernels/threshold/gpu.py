@@ -4,8 +4,7 @@ float32 operands are multiplied as TensorFloat-32, as XLA does by default.
 """
 
 import functools
-import inspect
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +22,7 @@ SWIZZLE = 128  # Bytes in a row of a shared-memory tile.
 # Inference of layouts finds none for the sums over tokens.
 _EXPLICIT_LAYOUTS = plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics.Lane)
 
-Ref: TypeAlias = Any  # Mosaic GPU exports no type for its references.
+type Ref = Any  # Mosaic GPU exports no type for its references.
 
 
 def active_bits(
@@ -154,9 +153,7 @@ def _product(left: Ref, right: Ref) -> Float[Array, "ROWS COLUMNS"]:
 def _broadcast(vector: Ref, axis: int) -> Float[Array, "ROWS COLUMNS"]:
     """Loads a vector that runs along `axis` of a product."""
     layout = plgpu.Layout.WGMMA.reduce(1 - axis)
-    # Older releases of jax require an index, and newer ones refuse it.
-    index: dict[str, Any] = {"idx": ()} if "idx" in inspect.signature(plgpu.load).parameters else {}
-    loaded = plgpu.load(vector, layout=layout, optimized=False, **index)
+    loaded = plgpu.load(vector, layout=layout, optimized=False)
     return lax.broadcast_in_dim(loaded, (ROWS, COLUMNS), (axis,))
 
 

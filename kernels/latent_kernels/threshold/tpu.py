@@ -1,7 +1,7 @@
 """Fused thresholding on a TPU: MXU products, reduced in vector memory."""
 
 import functools
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,7 @@ MOST_TOKENS = 512
 # fits the 16 MiB that a kernel may use on every generation.
 _INPUT_BYTES = 2**22
 
-Ref: TypeAlias = Any
+type Ref = Any
 
 
 def token_block(width: int) -> int:
