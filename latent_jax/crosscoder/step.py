@@ -104,7 +104,7 @@ class Stepper:
         self,
         gradient: Weights | None,
         weights: Weights,
-        residuals: Float[np.ndarray, "T L d"],
+        residuals: Float[np.ndarray | Array, "T L d"],
         alpha: float,
     ) -> tuple[Weights | None, Sums]:
         """Sums the loss and its gradient over `residuals`.
@@ -112,16 +112,13 @@ class Stepper:
         Args:
             gradient: A buffer to overwrite, which is much faster than a fresh one on a CPU.
                 With None, only the sums are computed.
+            residuals: On the host, or on the mesh's devices under any sharding, where they stay.
         """
         size = self._tokens * self._mesh.shape[DATA]
         parts = []
         for start in range(0, len(residuals), size):
-            batch = residuals[start : start + size]
-            real = np.arange(size) < len(batch)
-            if len(batch) < size:
-                batch = np.pad(batch, ((0, size - len(batch)), (0, 0), (0, 0)))
-            inputs = self._split(batch)
-            mask = self._split(real)
+            inputs = self._micro_batch(residuals, start, size)
+            mask = self._split(np.arange(start, start + size) < len(residuals))
             x, bits, active = self._screen(weights, self._normalisation, inputs, mask)
             capacity = list_capacity(int(active), self._tokens * self._layers, self._features)
             add = self._adder(capacity)
@@ -129,6 +126,16 @@ class Stepper:
             parts.append(sums)
         total = jax.tree.map(lambda *terms: np.sum(terms, axis=0), *jax.device_get(parts))
         return gradient, total
+
+    def _micro_batch(
+        self, residuals: Float[np.ndarray | Array, "T L d"], start: int, size: int
+    ) -> Float[Array, "size L d"]:
+        if isinstance(residuals, jax.Array):
+            return _rows(residuals, start, size, NamedSharding(self._mesh, P(DATA)))
+        batch = residuals[start : start + size]
+        if len(batch) < size:
+            batch = np.pad(batch, ((0, size - len(batch)), (0, 0), (0, 0)))
+        return self._split(batch)
 
     def _split(self, array: Shaped[np.ndarray, "T ..."]) -> Shaped[Array, "T ..."]:
         """Every host has the whole array, and gives each of its devices that device's tokens."""
@@ -160,6 +167,14 @@ class Stepper:
             mean = mean._replace(bias=jnp.zeros_like(mean.bias))
         changes, optimiser = self._optimiser.update(mean, state.optimiser, state.weights)
         return State(optax.apply_updates(state.weights, changes), optimiser)
+
+
+@functools.partial(jax.jit, static_argnames=("size", "sharding"))
+def _rows(
+    residuals: Float[Array, "T L d"], start: int, size: int, sharding: NamedSharding
+) -> Float[Array, "size L d"]:
+    rows = residuals.at[start + jnp.arange(size)].get(mode="fill", fill_value=0)
+    return lax.with_sharding_constraint(rows, sharding)
 
 
 def _screen(

@@ -137,3 +137,16 @@ def test_eight_devices_agree_with_one(tmp_path):
     differences = json.loads(output.stdout)
     assert differences.keys() == {"sparse", "dense", "training", "loaded"}
     assert max(differences.values()) < 1e-5
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_residuals_on_the_device_give_what_those_on_the_host_do(dtype):
+    rng = np.random.default_rng(0)
+    weights = random_weights(rng, LAYERS, FEATURES, WIDTH, -2.5)
+    x = jax.numpy.asarray(rng.normal(size=(50, LAYERS, WIDTH)), dtype)
+    stepper = make_stepper()
+    results = [
+        stepper.accumulate(stepper.zero_gradient(weights), weights, residuals, ALPHA)
+        for residuals in (x, np.asarray(x))
+    ]
+    jax.tree.map(np.testing.assert_array_equal, *results)
