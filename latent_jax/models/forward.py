@@ -12,7 +12,7 @@ import numpy as np
 from flax import traverse_util
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from jaxtyping import Array, Bool, Float, Int, Shaped
+from jaxtyping import Array, Float, Int, Shaped
 
 from latent_jax.models import sharding
 from latent_jax.models.architecture import Architecture
@@ -57,11 +57,6 @@ class Forward:
     def shard(self, array: Shaped[np.ndarray | Array, "s ..."]) -> Shaped[Array, "s ..."]:
         """Gives each lane of a chunk to its devices."""
         return jax.device_put(array, NamedSharding(self.mesh, P("data")))
-
-    @staticmethod
-    @jax.jit
-    def all_finite(h: Float[Array, "s d"]) -> Bool[Array, ""]:
-        return jnp.isfinite(h).all()
 
     @property
     def attention(self) -> Attention:

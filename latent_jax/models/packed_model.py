@@ -14,6 +14,7 @@ from latent_jax import devices
 from latent_jax.errors import InputError
 from latent_jax.models.attention import Layout
 from latent_jax.models.checkpoint import Checkpoint
+from latent_jax.models.finite import FiniteCheck
 from latent_jax.models.forward import Forward, KeysAndValues
 from latent_jax.models.parameters import count_parameters
 from latent_jax.models.sharding import place
@@ -68,16 +69,21 @@ class PackedModel:
         stop: int | None = None,
         edit: Edit | None = None,
         resume: tuple[int, Float[ArrayLike, "slots d"]] | None = None,
+        check: FiniteCheck | None = None,
     ) -> Iterator[tuple[int, Float[Array, "slots d"]]]:
         """Yields `(layer, residuals)` of a chunk. Rows of padding are finite and mean nothing.
+
+        The devices are waited for once, before the last layer is yielded. That is when non-finite
+        activations at any layer raise an error.
 
         Args:
             chunk: From `pack`.
             stop: The last layer that is needed. Later blocks are not even read.
             edit: Changes the stream on its way.
             resume: A pair that an earlier call yielded. The stream goes on after it.
+            check: With one, there is no such wait, and the caller must `confirm` it.
         """
-        layers = self.stream_with_cache(chunk, stop, edit, resume, cached=False)
+        layers = self.stream_with_cache(chunk, stop, edit, resume, cached=False, check=check)
         return ((layer, h) for layer, h, _ in layers)
 
     def last_layer(
@@ -94,6 +100,7 @@ class PackedModel:
         edit: Edit | None = None,
         resume: tuple[int, Float[ArrayLike, "slots d"]] | None = None,
         cached: bool = True,
+        check: FiniteCheck | None = None,
     ) -> Iterator[tuple[int, Float[Array, "slots d"], KeysAndValues | None]]:
         """As `stream`, with the keys and values of the block that made each layer."""
         forward = self.forward
@@ -102,12 +109,15 @@ class PackedModel:
         tokens = forward.shard(chunk.tokens)
         positions = forward.shard(chunk.positions)
         reach = forward.shard(chunk.reach)
+        last = self.architecture.blocks if stop is None else stop
+        finite = check or FiniteCheck(self.name)
 
         def edit_and_check(layer: int, h: Float[Array, "slots d"]) -> Float[Array, "slots d"]:
             if edit:
                 h = forward.shard(edit(layer, h))
-            if not forward.all_finite(h):
-                raise InputError(f"{self.name} gives non-finite activations at layer {layer}")
+            finite.note(layer, h)
+            if layer == last and not check:
+                finite.confirm()
             return h
 
         if resume:
@@ -117,12 +127,12 @@ class PackedModel:
             start = 0
             h = edit_and_check(0, forward.embed(self.weights.embedding, tokens, positions))
             yield 0, h, None
-        if stop is None:
-            stop = self.architecture.blocks
-        for block, params in enumerate(self.weights.blocks(start, stop), start):
+        for block, params in enumerate(self.weights.blocks(start, last), start):
             window = np.int32(self.architecture.window(block))
             layout = Layout(positions, reach, window)  # type: ignore[arg-type]
             h, cache = forward.block(params, h, layout, cached)
+            if self.weights.streamed:  # Or blocks would pile up on devices that lag behind.
+                h.block_until_ready()
             h = edit_and_check(block + 1, h)
             yield block + 1, h, cache
 

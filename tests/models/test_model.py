@@ -13,6 +13,7 @@ import pytest
 import latent_jax as lj
 from latent_jax.models import LanguageModel
 from latent_jax.models.attention import Layout
+from latent_jax.models.finite import FiniteCheck
 from latent_jax.models.tensors import Tensor
 from latent_jax.text.packing import pack
 from tests.models.make_references import REFERENCES, TINY_IDS
@@ -100,6 +101,16 @@ def test_an_edit_takes_over_from_its_layer():
 def test_non_finite_activations_name_their_layer():
     with pytest.raises(lj.InputError, match="non-finite activations at layer 2"):
         tiny().residuals(TINY_IDS, lambda layer, h: h * jnp.inf if layer == 2 else h)
+
+
+def test_a_caller_can_put_off_the_check_of_non_finite_activations():
+    model = tiny()
+    check = FiniteCheck(model.name)
+    (chunk,) = model.pack([TINY_IDS])
+    stream = model.stream(chunk, edit=lambda layer, h: h / (layer - 1), check=check)
+    assert len(list(stream)) == 4
+    with pytest.raises(lj.InputError, match="non-finite activations at layer 1"):
+        check.confirm()
 
 
 def test_likelihoods_of_a_prefix_tree_equal_those_of_each_text_alone():
