@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding
 
 # Arrays cross between hosts through the devices, so they go in pieces.
 _PIECE_BYTES = 2**26
@@ -37,9 +38,13 @@ def count() -> int:
     return jax.process_count()
 
 
+def index() -> int:
+    return jax.process_index()
+
+
 def leads() -> bool:
     """Whether this is host 0, which alone writes results."""
-    return jax.process_index() == 0
+    return index() == 0
 
 
 def post(name: str, message: str) -> None:
@@ -57,6 +62,36 @@ def _coordinator() -> Any:
     from jax._src import distributed  # JAX has no public name for it. Orbax uses this one too.
 
     return distributed.global_state.client
+
+
+def fetch(array: jax.Array) -> np.ndarray:
+    """The whole of an array, wherever its parts lie. Every host calls this, and gets it."""
+    if array.is_fully_addressable or array.is_fully_replicated:
+        return jax.device_get(array)
+    return multihost_utils.process_allgather(array, tiled=True)
+
+
+def concatenate(own: jax.Array) -> jax.Array:
+    """Every host's array end to end, in the order of the hosts, and still on their own devices.
+
+    Args:
+        own: Of one shape on all hosts, and split along its first axis over this host's devices.
+    """
+    if count() == 1:
+        return own
+    assert isinstance(own.sharding, NamedSharding)
+    local = own.sharding.mesh
+
+    def sharding(devices: list[jax.Device]) -> NamedSharding:
+        grid = np.array(devices).reshape(-1, *local.axis_sizes[1:])
+        return NamedSharding(Mesh(grid, local.axis_names), jax.P(local.axis_names[0]))
+
+    by_host = sorted(jax.devices(), key=lambda device: device.process_index)
+    shape = count() * len(own), *own.shape[1:]
+    parts = [shard.data for shard in own.addressable_shards]
+    whole = jax.make_array_from_single_device_arrays(shape, sharding(by_host), parts)
+    # The chips of a TPU pod are not numbered host by host.
+    return jax.device_put(whole, sharding(jax.devices()))
 
 
 def gather(array: np.ndarray) -> list[np.ndarray]:

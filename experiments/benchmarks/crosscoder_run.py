@@ -36,7 +36,7 @@ def _train_in_torch(source: Any, settings: Any, compiled: bool) -> float:
     import jax
     from torch_crosscoder import DenseCrosscoder
 
-    from latent_jax.crosscoder import data, recipe
+    from latent_jax.crosscoder import data, recipe, training_mesh
     from latent_jax.crosscoder.model import initial_weights
 
     jax.config.update("jax_platforms", "cpu")  # It only draws the start, and leaves the GPU free.
@@ -46,8 +46,9 @@ def _train_in_torch(source: Any, settings: Any, compiled: bool) -> float:
     rates = recipe.learning_rate(settings)(np.arange(settings.steps))
     weights = initial_weights(key, len(mean), settings.features, mean.shape[1], settings.bias)
     model = DenseCrosscoder(list(map(np.array, weights)), compiled)
-    for step, rate in enumerate(rates.tolist()):
-        inputs = model.put((source.batch(step) - mean) / scale[:, None])
+    batches = source.batches(range(settings.steps), training_mesh(settings.features))
+    for step, (rate, batch) in enumerate(zip(rates.tolist(), batches, strict=True)):
+        inputs = model.put((np.asarray(batch) - mean) / scale[:, None])
         model.step(inputs, settings.sparsity * recipe.warm_up(settings, step), rate)
     probe = held[data.sample_rows(rows, settings.batch_tokens, settings.seed)]
     return model.measure(model.put((probe - mean) / scale[:, None]), settings.sparsity)

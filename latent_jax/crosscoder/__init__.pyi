@@ -2,8 +2,11 @@ from .applying import TextCode as TextCode
 from .applying import encode_text as encode_text
 from .applying import language_loss as language_loss
 from .applying import spliced_losses as spliced_losses
+from .buffers import device_share as device_share
 from .dictionary import ReluDictionary as ReluDictionary
+from .encoder import encoder_bytes as encoder_bytes
 from .export import load_crosscoder as load_crosscoder
+from .export import read_crosscoder as read_crosscoder
 from .export import save_crosscoder as save_crosscoder
 from .mesh import training_mesh as training_mesh
 from .metrics_log import MetricsLog as MetricsLog
@@ -13,7 +16,6 @@ from .settings import TrainSettings as TrainSettings
 from .sources import ShuffleBuffer as ShuffleBuffer
 from .sources import Source as Source
 from .sources import Stored as Stored
-from .spans import layer_shares as layer_shares
 from .spans import top_activations as top_activations
 from .spans import top_spans as top_spans
 from .step import training_bytes as training_bytes

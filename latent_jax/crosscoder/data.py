@@ -1,17 +1,13 @@
-"""Reading activations: the held-out split, shuffled batches and chunks of whole documents."""
+"""Reading activations: the held-out split, their normalisation, and shuffled batches."""
 
-import itertools
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from latent_jax.crosscoder.model import Crosscoder, Normalisation
+from latent_jax.crosscoder.model import Normalisation
 from latent_jax.errors import InputError
-from latent_jax.progress import progress_bar
-from latent_kernels.threshold import MOST_DOCUMENTS
 
 
 class Activations(Protocol):
@@ -24,9 +20,9 @@ class Activations(Protocol):
 
 
 Documents = Int[np.ndarray, " tokens"]
+Rows = Int[np.ndarray, " rows"]
 
 _READ_TOKENS = 1024
-_CHUNK_TOKENS = 2048
 _NORMALISATION_TOKENS = 16_384
 
 # Each use of the seed has its own stream of random numbers.
@@ -117,53 +113,3 @@ class Batches:
             self._order = rng.permutation(self._rows)
             self._epoch = epoch
         return self._order
-
-
-class Chunk(NamedTuple):
-    """Whole documents. Every chunk of a corpus has the same shapes, so one compilation serves."""
-
-    first_row: int
-    ids: Int[np.ndarray, " documents"]
-    residuals: Float[np.ndarray, "T L d"]
-    bounds: Int[np.ndarray, " S+1"]
-
-
-def document_chunks(
-    crosscoder: Crosscoder, activations: Activations, documents: Documents, description: str
-) -> Iterator[Chunk]:
-    """The corpus in order. Document ids[s] is rows bounds[s] up to bounds[s + 1] of its chunk."""
-    expected = crosscoder.normalisation.mean.shape
-    if activations.shape[1:] != expected:
-        raise InputError(
-            f"the crosscoder reads (layers, width) = {expected}, not {activations.shape[1:]}"
-        )
-    if not len(documents):
-        return
-    ids, starts = np.unique(documents, return_index=True)
-    edges = np.append(starts, len(documents))
-    cuts = _cut_into_chunks(edges)
-    most_tokens = np.diff(edges[cuts]).max()
-    most_documents = np.diff(cuts).max()
-    with progress_bar(description, len(documents), "token") as bar:
-        for first, last in itertools.pairwise(cuts):
-            start = edges[first]
-            stop = edges[last]
-            # Reading on into the next chunk is cheaper than padding: `bounds` ignores the rest.
-            residuals = np.asarray(activations[start : start + most_tokens])
-            missing = most_tokens - len(residuals)
-            if missing:
-                residuals = np.pad(residuals, ((0, missing), (0, 0), (0, 0)))
-            bounds = edges[np.minimum(first + np.arange(most_documents + 1), last)] - start
-            yield Chunk(int(start), ids[first:last], residuals, bounds.astype(np.int32))
-            bar.update(int(stop - start))
-
-
-def _cut_into_chunks(edges: Int[np.ndarray, " documents+1"]) -> list[int]:
-    """The first document of each chunk, then the count. Document s starts at row edges[s]."""
-    room = max(_CHUNK_TOKENS, np.diff(edges).max())
-    cuts = [0]
-    while cuts[-1] < len(edges) - 1:
-        first = cuts[-1]
-        fitting = int(np.searchsorted(edges, edges[first] + room, side="right")) - 1
-        cuts.append(min(fitting, first + MOST_DOCUMENTS))
-    return cuts

@@ -53,12 +53,17 @@ def load_crosscoder(path: str | os.PathLike) -> Crosscoder:
         from latent_jax.crosscoder import checkpoints  # Orbax is slow to import.
 
         return checkpoints.load(file)
+    return jax.device_put(read_crosscoder(file))
+
+
+def read_crosscoder(file: Path) -> Crosscoder:
+    """That of a safetensors file, with its arrays on the host."""
     try:
         with safetensors.safe_open(file, "numpy") as stored:
             about = json.loads(stored.metadata()["latent_jax"])
             if about["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{file} was written by a newer latent-jax: upgrade to read it")
-            arrays = {name: jax.device_put(stored.get_tensor(name)) for name in _TENSORS}
+            arrays = {name: stored.get_tensor(name) for name in _TENSORS}
     except (safetensors.SafetensorError, KeyError, TypeError) as error:
         raise InputError(f"{file} is not a whole crosscoder: {first_line(error)}") from error
     weights = Weights(arrays["encoder"], arrays["bias"], arrays["decoder"])

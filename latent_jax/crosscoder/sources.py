@@ -2,20 +2,20 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 import numpy as np
-from jaxtyping import Float, Int
+from jax.sharding import Mesh
+from jaxtyping import Array, Float, Int
 
 from latent_jax.crosscoder import data
+from latent_jax.crosscoder.buffers import DeviceBuffer, HostBuffer, Piece
+from latent_jax.crosscoder.data import Rows
 from latent_jax.crosscoder.model import Normalisation
+from latent_jax.crosscoder.prefetch import prefetch
 from latent_jax.crosscoder.settings import TrainSettings
 from latent_jax.errors import InputError
-
-Rows = Int[np.ndarray, " rows"]
-
-_EMPTY = np.zeros((0, 0, 0))
 
 
 class Source(Protocol):
@@ -32,7 +32,8 @@ class Source(Protocol):
     held_out: tuple[data.Activations, Rows]
     held_out_documents: Int[np.ndarray, " documents"]
 
-    def batch(self, step: int) -> Float[np.ndarray, "T L d"]: ...
+    def batches(self, steps: range, mesh: Mesh) -> Iterator[Float[Array, "T L d"]]:
+        """The batch of each step, whole on every device of `mesh`."""
 
 
 class Stored:
@@ -58,8 +59,8 @@ class Stored:
         digest.update(spread.astype(np.float32).tobytes())
         self.fingerprint = digest.hexdigest()
 
-    def batch(self, step: int) -> Float[np.ndarray, "T L d"]:
-        return self._activations[self._batches[step]]
+    def batches(self, steps: range, mesh: Mesh) -> Iterator[Float[Array, "T L d"]]:
+        return prefetch(self._activations, (self._batches[step] for step in steps), mesh)
 
 
 class ShuffleBuffer:
@@ -69,19 +70,21 @@ class ShuffleBuffer:
     fixed stretch of that line and serves a fixed number of steps, so a run can resume at any step.
 
     Args:
-        read: Gives the ordinary tokens of some documents, a few at a time, as [tokens, L, d].
+        read: Gives the tokens of some documents in order, a few at a time.
         lengths: The most ordinary tokens that each document can have.
         tokens: The size of the buffer. A quarter as many again are held out, at most.
         name: Tells one model and corpus from another.
+        on_devices: Whether the buffer is there, or on the host. Held-out tokens are on the host.
     """
 
     def __init__(
         self,
-        read: Callable[[Int[np.ndarray, " documents"]], Iterable[Float[np.ndarray, "t L d"]]],
+        read: Callable[[Int[np.ndarray, " documents"]], Iterable[Piece]],
         lengths: Int[np.ndarray, " documents"],
         settings: TrainSettings,
         tokens: int,
         name: str,
+        on_devices: bool = True,
     ) -> None:
         self._read = read
         self._lengths = lengths
@@ -94,31 +97,29 @@ class ShuffleBuffer:
         candidates = np.random.default_rng(settings.seed).permutation(usable[held])
         tokens_before = lengths[candidates].cumsum() - lengths[candidates]
         self.held_out_documents = np.sort(candidates[tokens_before <= tokens // 4])
-        activations = self._collect(self.held_out_documents)
-        self.held_out: tuple[data.Activations, Rows] = activations, np.arange(len(activations))
-        self._fill = -1
+        held_out = HostBuffer(int(lengths[self.held_out_documents].sum()))
+        self._collect(held_out, self.held_out_documents)
+        self.held_out: tuple[data.Activations, Rows] = held_out, np.arange(held_out.shape[0])
+        # A fill's first and last documents reach out of its stretch.
+        most = self._steps * settings.batch_tokens + 2 * lengths.max()
+        capacity = int(min(most, lengths[self._training].sum()))
+        self._buffer = DeviceBuffer(capacity) if on_devices else HostBuffer(capacity)
         self._documents = usable[:0]
-        self._buffer: Float[np.ndarray, "t L d"] = _EMPTY
-        self._refill(0)
-        rows = np.arange(len(self._buffer))
-        self.normalisation = data.fit_normalisation(self._buffer, rows, settings.seed)
+        self.normalisation = data.fit_normalisation(self._buffer, self._refill(0), settings.seed)
 
-    def batch(self, step: int) -> Float[np.ndarray, "T L d"]:
-        fill, turn = divmod(step, self._steps)
-        if fill != self._fill:
-            self._refill(fill)
-        return self._buffer[self._batches[turn]]
+    def batches(self, steps: range, mesh: Mesh) -> Iterator[Float[Array, "T L d"]]:
+        for fill, served in itertools.groupby(steps, lambda step: step // self._steps):
+            seed = self._settings.seed << 32 | fill
+            shuffled = data.Batches(self._refill(fill), self._settings.batch_tokens, seed)
+            yield from self._buffer.batches((shuffled[step % self._steps] for step in served), mesh)
 
-    def _refill(self, fill: int) -> None:
+    def _refill(self, fill: int) -> Rows:
+        """Returns the rows that the buffer then has."""
         documents = self._documents_of(fill)
         if not np.array_equal(documents, self._documents):
-            self._buffer = _EMPTY  # Two would not fit where one does.
-            self._buffer = self._collect(documents)
+            self._collect(self._buffer, documents)
             self._documents = documents
-        rows = np.arange(len(self._buffer))
-        seed = self._settings.seed << 32 | fill
-        self._batches = data.Batches(rows, self._settings.batch_tokens, seed)
-        self._fill = fill
+        return np.arange(self._buffer.shape[0])
 
     def _documents_of(self, fill: int) -> Int[np.ndarray, " documents"]:
         """Those that overlap this fill's stretch of the line."""
@@ -134,14 +135,9 @@ class ShuffleBuffer:
             wanted.append(order[(ends > start) & (starts < stop)])
         return np.unique(np.concatenate(wanted))
 
-    def _collect(self, documents: Int[np.ndarray, " documents"]) -> Float[np.ndarray, "t L d"]:
-        pieces = iter(self._read(documents))
-        first = next(pieces)
-        buffer = np.empty((self._lengths[documents].sum(), *first.shape[1:]), first.dtype)
-        filled = 0
-        for piece in itertools.chain([first], pieces):
-            buffer[filled : filled + len(piece)] = piece
-            filled += len(piece)
-        if not filled:
+    def _collect(
+        self, buffer: DeviceBuffer | HostBuffer, documents: Int[np.ndarray, " documents"]
+    ) -> None:
+        buffer.fill(self._read(documents))
+        if not buffer.shape[0]:
             raise InputError(f"{len(documents)} training documents hold no ordinary token")
-        return buffer[:filled]

@@ -2,24 +2,29 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, UInt32
+from jaxtyping import Float, Int
 
 from latent_jax.crosscoder import data
-from latent_jax.crosscoder.code import SparseCode, list_capacity
-from latent_jax.crosscoder.dictionary import ReluDictionary, Weights
-from latent_jax.crosscoder.firings import dense_strengths
+from latent_jax.crosscoder.encoder import Block, Encoder, Tokens
 from latent_jax.crosscoder.model import Crosscoder
 from latent_jax.errors import InputError
-from latent_kernels import threshold
 
 _ROWS_FOR_SHARES = 10
 
 TOP_SPANS = 30
+
+
+class _Ranking(NamedTuple):
+    """The strongest tokens of each feature, and its code at each."""
+
+    strengths: Float[np.ndarray, "k features"]
+    rows: Int[np.ndarray, "k features"]
+    code: Float[np.ndarray, "L k features"]
 
 
 def top_activations(
@@ -27,83 +32,15 @@ def top_activations(
 ) -> tuple[Float[np.ndarray, "C k"], Int[np.ndarray, "C k"]]:
     """Each feature's k strongest tokens, at most one from a document, strongest first.
 
-    A token's strength is Σ_l h^l, and the earlier token wins a tie.
+    A token's strength is Σ_l h^l, and the earlier token wins a tie. Every host of a job calls
+    this, and gets the same result.
 
     Returns:
         Strengths, and rows of `activations`. Where a feature is active in fewer than k
         documents, the rest have strength 0 and row -1.
     """
-    documents = data.check_corpus(activations, documents)
-    if k < 1:
-        raise InputError(f"the number of top activations must be 1 or more, not {k}")
-    features = crosscoder.num_features
-    values = np.zeros((features, k), np.float32)
-    rows = np.full((features, k), -1)
-    for chunk in data.document_chunks(crosscoder, activations, documents, "Top spans"):
-        x, bits, active = _screen(crosscoder, chunk.residuals)
-        capacity = list_capacity(int(np.asarray(active).sum()), active.size, features)
-        peaks, places = _peaks(
-            crosscoder.dictionary, crosscoder.weights, x, bits, chunk.bounds, capacity
-        )
-        values = np.hstack([values, np.asarray(peaks).T])
-        rows = np.hstack([rows, np.asarray(places, np.int64).T + chunk.first_row])
-        best = np.argsort(-values, axis=1, kind="stable")[:, :k]
-        values = np.take_along_axis(values, best, 1)
-        rows = np.take_along_axis(rows, best, 1)
-    return values, rows
-
-
-@jax.jit
-def _screen(
-    crosscoder: Crosscoder, residuals: Float[Array, "T L d"]
-) -> tuple[Float[Array, "L T d"], UInt32[Array, "L T W"], Int[Array, "L T"]]:
-    x = crosscoder.normalisation(residuals)
-    bits = threshold.active_bits(x, crosscoder.weights.encoder, crosscoder.weights.bias)
-    return x, bits, threshold.count_active(bits)
-
-
-@functools.partial(jax.jit, static_argnames=("dictionary", "capacity"))
-def _peaks(
-    dictionary: ReluDictionary,
-    weights: Weights,
-    x: Float[Array, "L T d"],
-    bits: UInt32[Array, "L T W"],
-    bounds: Int[Array, " S+1"],
-    capacity: int | None,
-) -> tuple[Float[Array, "S C"], Int[Array, "S C"]]:
-    """Each feature's greatest strength in each document, and the first token that has it."""
-    tokens = jnp.arange(x.shape[1])
-    documents = len(bounds) - 1
-    if capacity is None:
-        strength = dense_strengths(dictionary, weights, x)
-    else:
-        code = SparseCode.encode(dictionary, weights, x, bits, capacity)
-        strength = jnp.zeros((len(tokens), weights.bias.shape[1]))
-        strength = strength.at[code.tokens, code.features].add(code.values, mode="drop")
-    owner = jnp.searchsorted(bounds, tokens, side="right") - 1
-    peaks = jax.ops.segment_max(strength, owner, documents)
-    candidates = jnp.where(strength == peaks[owner], tokens[:, None], len(tokens))
-    return peaks, jax.ops.segment_min(candidates, owner, documents)
-
-
-def layer_shares(
-    crosscoder: Crosscoder, activations: data.Activations, rows: Int[np.ndarray, "C k"]
-) -> Float[np.ndarray, "C L"]:
-    """How each feature's strength at its first few `rows` divides among the layers."""
-    encoder = np.asarray(crosscoder.weights.encoder)
-    bias = np.asarray(crosscoder.weights.bias)
-    mean, scale = jax.device_get(crosscoder.normalisation)
-    rows = rows[:, :_ROWS_FOR_SHARES]
-    dtype = np.result_type(activations[np.zeros(0, int)].dtype, encoder.dtype)
-    # Zeros stand for the rows that a feature lacks.
-    pre_activations = np.zeros((*rows.shape, len(bias)), dtype)
-    for feature, own in enumerate(rows):
-        x = (activations[np.sort(own[own >= 0])] - mean) / scale[:, None]
-        product = np.einsum("tld,ld->tl", x, encoder[:, feature])
-        pre_activations[feature, : len(x)] = product + bias[:, feature]
-    active = np.asarray(crosscoder.dictionary.activation(pre_activations)) > 0
-    totals = pre_activations.sum(axis=1, where=active).astype(np.float64)
-    return totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-30)
+    ranking = _rank(crosscoder, activations, documents, k)
+    return ranking.strengths.T, ranking.rows.T.astype(int)
 
 
 def top_spans(
@@ -121,19 +58,59 @@ def top_spans(
         pieces: The text of each token of a document.
         length: The most tokens in a span.
     """
-    strengths, rows = top_activations(crosscoder, activations, documents, TOP_SPANS)
-    shares = layer_shares(crosscoder, activations, rows)
+    ranking = _rank(crosscoder, activations, documents, TOP_SPANS)
+    totals = ranking.code[:, :_ROWS_FOR_SHARES].sum(axis=1, dtype=np.float64)
+    shares = totals / np.maximum(totals.sum(axis=0), 1e-30)
 
+    @functools.cache
     def span(row: int) -> list[str]:
         end = positions[row] + 1
         return pieces(documents[row])[max(0, end - length) : end]
 
+    counts = np.count_nonzero(ranking.rows >= 0, axis=0)
     return [
         {
             "feature": feature,
-            "spans": [span(row) for row in own[own >= 0]],
-            "strengths": strengths[feature][own >= 0].tolist(),
-            "layers": shares[feature].tolist(),
+            "spans": list(map(span, ranking.rows[:count, feature].tolist())),
+            "strengths": ranking.strengths[:count, feature].tolist(),
+            "layers": shares[:, feature].tolist(),
         }
-        for feature, own in enumerate(rows)
+        for feature, count in enumerate(counts)
     ]
+
+
+def _rank(
+    crosscoder: Crosscoder, activations: data.Activations, documents: data.Documents, k: int
+) -> _Ranking:
+    """The ranking stays on the devices until the corpus ends."""
+    documents = data.check_corpus(activations, documents)
+    if k < 1:
+        raise InputError(f"the number of top activations must be 1 or more, not {k}")
+    layers, features = crosscoder.weights.bias.shape
+    empty = _Ranking(
+        strengths=np.zeros((k, features), np.float32),
+        rows=np.full((k, features), -1, np.int32),
+        code=np.zeros((layers, k, features), np.float32),
+    )
+    encoder = Encoder.of(crosscoder)
+    ranking = jax.tree.map(encoder.split, empty)
+    for chunk in encoder.chunks(activations, documents, "Top spans"):
+        previous = ranking
+        ranking = encoder.map(_rank_in_block, chunk, previous)
+        jax.block_until_ready(previous)  # Or chunks would pile up on devices that lag behind.
+    return jax.tree.map(encoder.fetch, ranking)
+
+
+def _rank_in_block(block: Block, tokens: Tokens, before: _Ranking) -> _Ranking:
+    """Takes in each feature's peak in each document, at the first token that has it."""
+    code = block.code(tokens.x)
+    strengths = code.sum(axis=0)
+    peaks = -tokens.least(-strengths)
+    at_peak = strengths == peaks[tokens.owners]
+    last = len(strengths) - 1
+    places = tokens.least(jnp.where(at_peak, jnp.arange(len(strengths))[:, None], last))
+    places = jnp.minimum(places, last)
+    new = _Ranking(peaks, tokens.labels[places], jnp.take_along_axis(code, places[None], axis=1))
+    both = jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=-2), before, new)
+    best = jnp.argsort(-both.strengths, axis=0, stable=True)[: len(before.strengths)]
+    return jax.tree.map(lambda array: array[..., best, jnp.arange(best.shape[1])], both)

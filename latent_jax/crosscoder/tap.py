@@ -1,9 +1,11 @@
 """Where a crosscoder reads a language model."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
@@ -15,6 +17,7 @@ from latent_jax.text.packing import Chunk, Tokens
 
 if TYPE_CHECKING:  # Training on arrays should not wait for Flax to load.
     from latent_jax.models import LanguageModel
+    from latent_jax.models.finite import FiniteCheck
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,13 +59,36 @@ class Tap:
         self, model: "LanguageModel", chunk: Chunk, dtype: DTypeLike = jnp.float32
     ) -> tuple[Float[np.ndarray, "slots L d"], Bool[np.ndarray, "slots"]]:
         """The sampled layers of a chunk, and which tokens are ordinary at all of them."""
+        return jax.device_get(self.read_on_devices(model, chunk, dtype))
+
+    def read_on_devices(
+        self,
+        model: "LanguageModel",
+        chunk: Chunk,
+        dtype: DTypeLike,
+        check: "FiniteCheck | None" = None,
+    ) -> tuple[Float[Array, "slots L d"], Bool[Array, "slots"]]:
+        """The same, left where the model ran. With a `check`, the host does not wait for it."""
         if self.layers[-1] > model.architecture.blocks:
             raise InputError(f"{model.name} has no layer {self.layers[-1]}")
         kept: list[Float[Array, "slots d"]] = []
-        sink = model.first_or_special(chunk)
-        for layer, h in model.stream(chunk, self.layers[-1]):
+        ordinary = model.forward.shard(chunk.real & ~model.first_or_special(chunk))
+        for layer, h in model.stream(chunk, self.layers[-1], check=check):
             if layer in self.layers:
-                norms = np.asarray(sinks.token_norms(h))
-                sink = sinks.find_sinks(norms, self.median_norms[len(kept)], sink)
-                kept.append(h.astype(dtype))
-        return np.asarray(jnp.stack(kept, axis=1)), chunk.real & ~sink
+                h, ordinary = _keep(h, ordinary, self.median_norms[len(kept)], dtype)
+                kept.append(h)
+        return model.forward.shard(_stack(kept)), model.forward.shard(ordinary)
+
+
+@functools.partial(jax.jit, static_argnames="dtype")
+def _keep(
+    h: Float[Array, "slots d"], ordinary: Bool[Array, "slots"], median: float, dtype: DTypeLike
+) -> tuple[Float[Array, "slots d"], Bool[Array, "slots"]]:
+    """A layer as it is stored, and the tokens that are still ordinary after it."""
+    return h.astype(dtype), ~sinks.find_sinks(sinks.token_norms(h), median, ~ordinary)
+
+
+@jax.jit
+def _stack(layers: list[Float[Array, "slots d"]]) -> Float[Array, "slots L d"]:
+    """In one copy, where `jnp.stack` alone makes two."""
+    return jnp.stack(layers, axis=1)

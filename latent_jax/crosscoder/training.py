@@ -1,23 +1,26 @@
 """The training loop."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
+import itertools
 import math
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental import multihost_utils
 from jax.sharding import Mesh
-from jaxtyping import Int
 
+from latent_jax import hosts
 from latent_jax.crosscoder import data
 from latent_jax.crosscoder.loss import Sums
-from latent_jax.crosscoder.mesh import DATA, training_mesh
+from latent_jax.crosscoder.mesh import DATA, feature_shardings, training_mesh
 from latent_jax.crosscoder.model import Crosscoder, rescale
+from latent_jax.crosscoder.prefetch import prefetch
 from latent_jax.crosscoder.settings import TrainSettings
 from latent_jax.crosscoder.sources import Source, Stored
 from latent_jax.crosscoder.step import (
@@ -41,6 +44,7 @@ class Training:
 
     Attributes:
         crosscoder: Rescaled so that each feature's decoder columns have a mean L2 norm of 1.
+            Its weights are split by feature over this host's devices.
         history: Curves under `train` and `held_out`, each a dict of lists: `step`, `loss`,
             `alpha`, `normalised_mse`, `active_per_layer`, `active_per_token` and `dead_rate`.
             On the `train` curve, dead means active on no token of the last steps / 10 batches.
@@ -82,7 +86,7 @@ def train_from(
     Args:
         checkpoint_every: Steps between checkpoints. The last step is always saved.
         mesh: Has the axes `data` and `features`. The default uses every device.
-        watch: Is shown the history whenever its held-out curve grows.
+        watch: Is shown the history whenever its held-out curve grows, on another thread.
     """
     if checkpoint_every < 1:
         raise InputError(f"checkpoint_every must be 1 or more, not {checkpoint_every}")
@@ -95,14 +99,13 @@ def train_from(
     probe_rows = data.sample_rows(held_rows, settings.batch_tokens, settings.seed)
     probe_every = min(math.ceil(settings.steps / _HELD_OUT_POINTS), _MOST_STEPS_BETWEEN_POINTS)
 
-    def measure(rows: Int[np.ndarray, " N"]) -> Sums:
+    def measure(rows: data.Rows) -> Sums:
         parts = np.split(rows, range(settings.batch_tokens, len(rows), settings.batch_tokens))
-        sums = (stepper.accumulate(None, state.weights, held[part], 0.0)[1] for part in parts)
+        sums = (
+            jax.device_get(stepper.accumulate(None, state.weights, batch, 0.0)[1])
+            for batch in prefetch(held, parts, mesh)
+        )
         return functools.reduce(lambda total, more: jax.tree.map(np.add, total, more), sums)
-
-    def probe() -> None:
-        tracker.record("held_out", settings, measure(probe_rows))
-        watch(tracker.history)
 
     with contextlib.ExitStack() as stack:
         store = None
@@ -119,20 +122,28 @@ def train_from(
         else:
             state, tracker = resumed
             del resumed
+        watcher = stack.enter_context(_Watcher(watch))
         gradient = stepper.zero_gradient(state.weights)
         bar = stack.enter_context(progress_bar("Crosscoder", settings.steps, "step", tracker.step))
-        for step in range(tracker.step, settings.steps):
-            batch = source.batch(step)
+        steps = range(tracker.step, settings.steps)
+        batches = source.batches(steps, mesh)
+        # Nothing keeps a batch once it is used, so that the next can take its memory.
+        drawn = list(itertools.islice(batches, 1))
+        for step in steps:
             alpha = tracker.alpha(settings)
-            gradient, sums = stepper.accumulate(gradient, state.weights, batch, alpha)
-            del batch  # Or it would still be held when the next one is drawn.
-            # Weights are saved only once they have given a finite loss.
-            _require_finite(sums, step)
+            gradient, sums = stepper.accumulate(gradient, state.weights, drawn.pop(), alpha)
             if store is not None and step > 0 and step % checkpoint_every == 0:
+                _require_finite(sums, step)  # Weights are saved only if they give a finite loss.
                 store.save(state, tracker)
             if step % probe_every == 0:
-                probe()
+                _require_finite(sums, step)
+                tracker.record("held_out", settings, measure(probe_rows))
+                watcher.show(tracker.history)
             state = stepper.update(state, gradient)
+            drawn.extend(itertools.islice(batches, 1))
+            # The devices have their next work by now, and do it while the host takes note.
+            sums = jax.device_get(sums)
+            _require_finite(sums, step)
             tracker.advance(settings, sums)
             bar.update()
         del gradient
@@ -140,12 +151,31 @@ def train_from(
         _require_finite(held_out, settings.steps)
         if store is not None:
             store.save(state, tracker)
-    probe()
-    # Only one whole copy of the weights ever reaches a device, as each line frees the last one's.
+        tracker.record("held_out", settings, measure(probe_rows))
+        watcher.show(tracker.history)
+    # Each line frees what the last one held on the devices.
     state = State(rescale(state.weights), ())
-    state = State(multihost_utils.process_allgather(state.weights, tiled=True), ())
-    crosscoder = jax.device_put(Crosscoder(state.weights, normalisation, settings.decoder))
+    state = State(jax.tree.map(hosts.fetch, state.weights), ())
+    weights = jax.device_put(state.weights, feature_shardings(state.weights, mesh.local_mesh))
+    crosscoder = Crosscoder(weights, jax.device_put(normalisation), settings.decoder)
     return Training(crosscoder, tracker.history, summarise(held_out))
+
+
+class _Watcher(contextlib.AbstractContextManager):
+    """Calls `watch` on a thread of its own. What that raises is raised by the next call here."""
+
+    def __init__(self, watch: Callable[[History], None]) -> None:
+        self._watch = watch
+        self._pool = ThreadPoolExecutor(1)
+        self._last = self._pool.submit(lambda: None)
+
+    def show(self, history: History) -> None:
+        self._last.result()
+        self._last = self._pool.submit(self._watch, copy.deepcopy(history))
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown()
+        self._last.result()
 
 
 def batch_bytes(settings: TrainSettings, layers: int, width: int, itemsize: int) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.metadata
 import logging
 import os
@@ -61,7 +62,8 @@ def run(
         hosts.connect(team.coordinator, team.count, team.index)
     devices.cache_compilations()
     if not hosts.leads():
-        _follow(folder)
+        with contextlib.suppress(multihost.Dismissed):
+            _follow(folder)
         return folder.report
     with (
         multihost.leading(),
@@ -119,6 +121,7 @@ def _follow(folder: RunFolder) -> None:
         job = plan.job(STAGES[message["stage"]])
         assert job
         job.run()
+        plan.value(MODEL).release()
 
 
 class _Run:

@@ -5,3 +5,4 @@ from .concepts import verified as verified
 from .reading import ABSENT as ABSENT
 from .reading import Reading as Reading
 from .reading import first_positions as first_positions
+from .sampling import help_to_sample as help_to_sample

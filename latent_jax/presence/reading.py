@@ -1,19 +1,17 @@
 """A text as the model read it, and where in it each feature first passes its threshold."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float, Int
 
-from latent_jax.crosscoder.firings import firings
-
-if TYPE_CHECKING:
-    from latent_jax.crosscoder import Crosscoder, data
+from latent_jax.crosscoder import data
+from latent_jax.crosscoder.encoder import Block, Encoder, Tokens
+from latent_jax.crosscoder.model import Crosscoder
+from latent_jax.crosscoder.prefetch import one_ahead
 
 ABSENT = np.iinfo(np.int32).max
 
@@ -48,9 +46,23 @@ class Reading:
 def first_positions(
     crosscoder: Crosscoder, reading: Reading, thresholds: Float[np.ndarray, " C"]
 ) -> Int[np.ndarray, "documents C"]:
-    """The first token of each document at which each feature is present, or `ABSENT`."""
+    """The first token of each document at which each feature is present, or `ABSENT`.
+
+    Every host of a job calls this, and gets the same result.
+    """
+    documents = data.check_corpus(reading.activations, reading.documents)
     first = np.full((reading.num_documents, crosscoder.num_features), ABSENT, np.int32)
-    for found in firings(crosscoder, reading.activations, reading.documents, thresholds):
-        cells = reading.documents[found.rows], found.features
-        np.minimum.at(first, cells, reading.positions[found.rows].astype(np.int32))
+    if not first.size:
+        return first
+    encoder = Encoder.of(crosscoder)
+    floors = encoder.split(np.asarray(thresholds, np.float32))
+    chunks = encoder.chunks(reading.activations, documents, "Presence", reading.positions)
+    found = ((chunk.ids, encoder.map(_first_in_block, chunk, floors)) for chunk in chunks)
+    for ids, positions in one_ahead(found):
+        first[ids] = encoder.fetch(positions)[: len(ids)]
     return first
+
+
+def _first_in_block(block: Block, tokens: Tokens, floors: Float[Array, " B"]) -> Int[Array, "S B"]:
+    present = block.code(tokens.x).sum(axis=0) > floors
+    return tokens.least(jnp.where(present, tokens.labels[:, None], ABSENT))

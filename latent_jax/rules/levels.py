@@ -1,15 +1,16 @@
 """The level of each feature in each document: the input of the rule counts (Algorithm 1)."""
 
-import functools
+import dataclasses
 import math
 from typing import get_args
 
-import jax
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
 from latent_jax.crosscoder import data
+from latent_jax.crosscoder.encoder import Block, Encoder, Tokens
 from latent_jax.crosscoder.model import Crosscoder
+from latent_jax.crosscoder.prefetch import one_ahead
 from latent_jax.errors import InputError
 from latent_kernels.threshold import LevelKind, levels
 
@@ -23,6 +24,8 @@ def document_levels(
     kind: LevelKind = "layers",
 ) -> Int[np.ndarray, "*thresholds documents C"]:
     """Levels, in the smallest unsigned type that can hold them. A document without tokens has 0s.
+
+    Every host of a job calls this, and gets the same result.
 
     Args:
         threshold: T, or several.
@@ -43,20 +46,20 @@ def document_levels(
     result = np.zeros(shape, np.min_scalar_type(highest))
     if not result.size:
         return result
-    for chunk in data.document_chunks(crosscoder, activations, documents, "Levels"):
-        counts = _chunk_levels(crosscoder, chunk.residuals, chunk.bounds, threshold, kind)
-        result[..., chunk.ids, :] = np.asarray(counts)[..., : len(chunk.ids), :]
+    encoder = Encoder.of(crosscoder)
+    in_block = _Levels(threshold, kind, result.dtype)
+    chunks = encoder.chunks(activations, documents, "Levels")
+    for ids, counts in one_ahead((chunk.ids, encoder.map(in_block, chunk)) for chunk in chunks):
+        result[..., ids, :] = encoder.fetch(counts)[..., : len(ids), :]
     return result
 
 
-@functools.partial(jax.jit, static_argnames=("threshold", "kind"))
-def _chunk_levels(
-    crosscoder: Crosscoder,
-    residuals: Float[Array, "T L d"],
-    bounds: Int[Array, " S+1"],
-    threshold: float | tuple[float, ...],
-    kind: LevelKind,
-) -> Int[Array, "*thresholds S C"]:
-    weights = crosscoder.weights
-    x = crosscoder.normalisation(residuals)
-    return levels(x, weights.encoder, weights.bias, bounds, threshold, kind)
+@dataclasses.dataclass(frozen=True)
+class _Levels:
+    threshold: float | tuple[float, ...]
+    kind: LevelKind
+    dtype: np.dtype
+
+    def __call__(self, block: Block, tokens: Tokens) -> Int[Array, "*thresholds S B"]:
+        found = levels(tokens.x, *block, tokens.bounds, self.threshold, self.kind)
+        return found.astype(self.dtype)

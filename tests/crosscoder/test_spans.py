@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from latent_jax.crosscoder import layer_shares, top_activations
+from latent_jax.crosscoder import top_activations, top_spans
 from latent_jax.errors import InputError
 from tests.crosscoder.reference import integer_corpus, integer_crosscoder, literal_code
 
@@ -34,10 +34,11 @@ def test_layer_shares_divide_the_code_of_the_first_ten_rows():
     x, documents = integer_corpus(rng, 3, 8)
     _, rows = top_activations(crosscoder, x, documents, 12)
     code = literal_code(crosscoder, x)
-    for feature, shares in enumerate(layer_shares(crosscoder, x, rows)):
+    table = top_spans(crosscoder, x, documents, np.zeros(len(x), int), lambda _: ["a"], 1)
+    for feature, row in enumerate(table):
         first = rows[feature, :10]
         totals = code[first[first >= 0], :, feature].sum(axis=0)
-        np.testing.assert_allclose(shares * totals.sum(), totals)
+        np.testing.assert_allclose(np.array(row["layers"]) * totals.sum(), totals)
 
 
 def test_no_tokens_give_no_spans_and_a_wrong_width_is_refused():

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+import latent_jax as lj
 from latent_jax import files, models
 from latent_jax.models.settings import OwnTextSettings
 from latent_jax.pipeline.inputs.corpora import TEXT, Text, Tokenized
 from latent_jax.pipeline.inputs.model import MODEL, Model
+from latent_jax.pipeline.parts import in_parts
 from latent_jax.pipeline.stage import Need, Place, Source, stage
 from latent_jax.pipeline.stages.activations import activations
 from latent_jax.pipeline.store.result import Result, Summary
@@ -20,7 +22,6 @@ from latent_jax.settings import Seed
 if TYPE_CHECKING:
     from latent_jax.text.packing import Tokens
 
-_BATCHES_IN_A_PART = 4
 _USUAL_NEW_TOKENS = 48
 
 
@@ -37,6 +38,7 @@ def _needs(model: Model, text: Text, settings: OwnTextSettings) -> Iterator[Need
     inputs={"model": MODEL, "text": TEXT, "settings": OwnTextSettings, "seed": Seed},
     publishes=(),
     command=False,
+    on_every_host=True,
     needs=_needs,
 )
 def continuations(
@@ -50,6 +52,8 @@ def continuations(
     window = settings.max_new_tokens or min(int(allowed.max()), _USUAL_NEW_TOKENS)
     # One more token shows whether a text that fills the window ends there.
     written = _write(output, model, prompts, window + 1, settings, seed.seed)
+    if not lj.hosts.leads():
+        return {}
     lengths = np.array(list(map(len, written)))
     room = np.minimum(window, text.about["max_length"] - starts)
     ended = (lengths <= room) & (starts + lengths < model.loaded.architecture.context)
@@ -75,21 +79,17 @@ def _write(
 ) -> list[list[int]]:
     """Each finished part is kept."""
     seeds = np.random.SeedSequence(seed).generate_state(len(prompts)).tolist()
-    written: list[list[int]] = []
-    while len(written) < len(prompts):
-        file = output.scratch / f"{len(written)}.json"
-        if not file.exists():
-            part = slice(len(written), len(written) + _BATCHES_IN_A_PART * settings.batch_size)
-            found = model.loaded.generate(
-                prompts[part],
-                most,
-                temperature=settings.temperature,
-                seed=seeds[part],
-                batch_size=settings.batch_size,
-            )
-            files.write_json(file, {"tokens": found})
-        written += files.read_json(file)["tokens"]
-    return written
+
+    def write(part: slice) -> list[list[int]]:
+        return model.loaded.generate(
+            prompts[part],
+            most,
+            temperature=settings.temperature,
+            seed=seeds[part],
+            batch_size=settings.batch_size,
+        )
+
+    return in_parts(output.scratch, "tokens", len(prompts), settings.batch_size, write, "Own text")
 
 
 class OwnText(Text):

@@ -11,6 +11,7 @@ from latent_jax import files, oracle
 from latent_jax.crosscoder.settings import SpanSettings
 from latent_jax.errors import InputError
 from latent_jax.oracle.settings import FeatureSettings
+from latent_jax.pipeline import multihost
 from latent_jax.pipeline.inputs.judge import EXPLAINER, Judge
 from latent_jax.pipeline.stage import Input, Need, choice, stage
 from latent_jax.pipeline.stages.readings import GIVEN, OWN, StoredText
@@ -30,7 +31,7 @@ def explainer(settings: FeatureSettings) -> Input | None:
 def _needs(
     judge: Judge | None, dictionary: Dictionary, settings: FeatureSettings, length: SpanSettings
 ) -> Iterator[Need | str]:
-    yield dictionary.need_with(settings.explained(dictionary.features))
+    yield from dictionary.needs(settings.explained(dictionary.features))
     if judge:
         yield from judge.needs
         count = settings.explained(dictionary.features)
@@ -81,6 +82,7 @@ def _excess(budget: oracle.Budget, features: int, length: SpanSettings) -> str |
     publishes=(".json", ".parquet"),
     part=Part.SOUNDNESS,
     findings=soundness_findings.features,
+    on_every_host=True,
     needs=_needs,
     prepare=_prepare,
 )
@@ -101,15 +103,22 @@ def features(
     The model's own text counts too. In correct text alone, a feature that stands for "the place of
     this conclusion" could pass for one that stands for the right conclusion.
     """
+    readings = [given.open(), own.open()]
+    if not lj.hosts.leads():  # Host 0 alone asks the judge. The others lend their devices.
+        if numbers := multihost.hear():
+            lj.presence.help_to_sample(dictionary.load().select(np.array(numbers)), readings)
+        return {}
     asker = judge.asker if judge else None
     explained, counts = oracle.describe_features(
         spans.table(), asker, settings.max_explained, seed.seed
     )
     described = [row for row in explained if row["passed"]]
+    numbers = [row["feature"] for row in described]
+    multihost.tell(numbers)
     calibrated = lj.presence.calibrate(
-        dictionary.load().select(np.array([row["feature"] for row in described])),
+        dictionary.load().select(np.array(numbers)),
         described,
-        [given.open(), own.open()],
+        readings,
         asker,
         span_tokens=length.span_tokens,
         precision=presence.precision,

@@ -27,7 +27,7 @@ def _needs(dictionary: Dictionary, subset: FeatureSettings, text: Text) -> Itera
     explained = subset.explained(dictionary.features)
     cells = explained * text.about["documents"]
     advice = "lower data.max_documents or features.max_explained"
-    yield dictionary.need_with(explained)
+    yield from dictionary.needs(explained)
     yield Need(Place.HOST, "levels, at most", _HOST_BYTES * cells, advice)
     yield Need(Place.DISK, "levels, at most", _DISK_BYTES * cells)
 
@@ -47,6 +47,7 @@ def _needs(dictionary: Dictionary, subset: FeatureSettings, text: Text) -> Itera
     },
     publishes=(),
     command=False,
+    on_every_host=True,
     needs=_needs,
 )
 def levels(
@@ -81,6 +82,8 @@ def levels(
     by_paper = rules.document_levels(
         chosen, corpus.activations, corpus.documents, len(prompts), values, settings.level
     )
+    if not lj.hosts.leads():
+        return {}
     unverified = concepts.merge(by_paper[0])
     by_paper *= present
     found, *others = concepts.merge(by_paper)

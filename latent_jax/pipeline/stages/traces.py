@@ -5,6 +5,7 @@ import dataclasses
 import json
 from collections.abc import Iterator
 
+import latent_jax as lj
 from latent_jax import files, models
 from latent_jax.errors import InputError
 from latent_jax.models.settings import Generation, TraceSettings
@@ -12,16 +13,15 @@ from latent_jax.pipeline.inputs import corpora
 from latent_jax.pipeline.inputs.context import CONTEXT, Context
 from latent_jax.pipeline.inputs.corpora import Documents, Text, Tokenized
 from latent_jax.pipeline.inputs.model import MODEL, Model
+from latent_jax.pipeline.parts import in_parts
 from latent_jax.pipeline.stage import Input, Need, Place, choice, source, stage
 from latent_jax.pipeline.store.result import Result, Summary
-from latent_jax.progress import progress_bar
 from latent_jax.report import soundness_findings
 from latent_jax.report.results import Part
 from latent_jax.settings import Seed
 from latent_jax.text.corpus import Corpus, read_corpus
 from latent_jax.text.settings import Length
 
-BATCHES_IN_A_PART = 4
 _USUAL_PROBLEM_TOKENS = 128
 
 
@@ -45,6 +45,7 @@ def _needs(model: Model, settings: TraceSettings, length: Length) -> Iterator[Ne
     },
     part=Part.SOUNDNESS,
     findings=soundness_findings.traces,
+    on_every_host=True,
     enabled=lambda generation: generation.generate,
     needs=_needs,
 )
@@ -61,18 +62,16 @@ def traces(
     Each finished part is kept. `traces.jsonl` is a corpus that any run can read.
     """
     texts = problems.corpus.problems
-    rows: list[dict[str, str]] = []
-    with progress_bar("Traces", len(texts), "problem") as bar:
-        while len(rows) < len(texts):
-            file = output.scratch / f"{len(rows)}.json"
-            if not file.exists():
-                part = texts[len(rows) : len(rows) + BATCHES_IN_A_PART * settings.batch_size]
-                found = models.write_traces(
-                    model.loaded, part, settings, seed.seed, length.max_length
-                )
-                files.write_json(file, {"traces": [trace._asdict() for trace in found]})
-            rows += files.read_json(file)["traces"]
-            bar.update(len(rows) - bar.n)
+
+    def write(part: slice) -> list[dict[str, str]]:
+        found = models.write_traces(
+            model.loaded, texts[part], settings, seed.seed, length.max_length
+        )
+        return [trace._asdict() for trace in found]
+
+    rows = in_parts(output.scratch, "traces", len(texts), settings.batch_size, write, "Traces")
+    if not lj.hosts.leads():
+        return {}
     lines = [json.dumps(row, ensure_ascii=False) + "\n" for row in rows if row["solution"]]
     if len(lines) < 2:
         raise InputError(

@@ -14,7 +14,7 @@ from latent_jax.crosscoder.settings import (
     Supply,
     TrainSettings,
 )
-from latent_jax.pipeline import residuals
+from latent_jax.pipeline import multihost, residuals
 from latent_jax.pipeline.inputs.context import CONTEXT, Context
 from latent_jax.pipeline.inputs.corpora import SPAN_TEXT, TEXT, Text
 from latent_jax.pipeline.inputs.model import MODEL, Model
@@ -29,6 +29,10 @@ from latent_jax.report.results import Part
 from latent_jax.settings import Seed
 
 FEWER_FEATURES = "use fewer features or more devices"
+_SMALLER_BATCHES = "lower config.crosscoder.batch_tokens"
+_SMALLER_BUFFER = "lower config.crosscoder.buffer_tokens"
+# A shuffle buffer goes on a device only if that is then no fuller than this.
+_FULLEST = 0.9
 
 
 class Recipe(Identified):
@@ -65,20 +69,54 @@ def _feed(
 
 def _needs(
     model: Model, text: Text, layers: Layers, recipe: Recipe, feed: Result | Buffer
-) -> Iterator[Need]:
+) -> Iterator[Need | str]:
     settings = recipe.settings
     shape = len(layers.numbers), layers.width
-    state = crosscoder.training_bytes(settings, *shape, crosscoder.training_mesh(settings.features))
     batches = crosscoder.batch_bytes(settings, *shape, layers.dtype.itemsize)
-    yield Need(Place.DEVICE, "crosscoder", max(state, recipe.weight_bytes(layers)), FEWER_FEATURES)
-    yield Need(Place.HOST, "batches", batches, "lower config.crosscoder.batch_tokens")
+    yield from _beside_buffer(model, layers, recipe, feed)
+    yield Need(Place.HOST, "batches", batches, _SMALLER_BATCHES)
     # Two checkpoints of the weights and both moments exist while one replaces the other.
     yield Need(Place.DISK, "checkpoints", 6 * recipe.weight_bytes(layers))
     if isinstance(feed, Buffer):
-        tokens = min(max(feed.buffer_tokens, settings.batch_tokens), text.about["tokens"])
-        size = 5 * tokens * layers.token_bytes // 4  # With the held-out tokens
-        yield Need(Place.HOST, "shuffle buffer", size, "lower config.crosscoder.buffer_tokens")
+        buffer = _buffer_need(model, text, layers, recipe, feed)
+        held_out = min(feed.buffer_tokens, text.about["tokens"]) * layers.token_bytes // 4
+        yield buffer
+        yield Need(Place.HOST, "held-out tokens, at most", held_out, _SMALLER_BUFFER)
+        if buffer.place is Place.HOST:
+            yield (
+                "The shuffle buffer does not fit the devices. It stays on the host, which gives "
+                f"the same crosscoder more slowly: for a new one, {_SMALLER_BUFFER}."
+            )
+
+
+def _beside_buffer(
+    model: Model, layers: Layers, recipe: Recipe, feed: Result | Buffer
+) -> Iterator[Need]:
+    """What each device holds, wherever the shuffle buffer is."""
+    settings = recipe.settings
+    mesh = crosscoder.training_mesh(settings.features)
+    state = crosscoder.training_bytes(settings, len(layers.numbers), layers.width, mesh)
+    # At the end, the encoder and the decoder pass through a device one at a time.
+    trained = recipe.weight_bytes(layers) // min(2, lj.devices.local_count())
+    yield Need(Place.DEVICE, "crosscoder", max(state, trained), FEWER_FEATURES)
+    # A batch is whole on every device, and each has its share of the next.
+    batch = settings.batch_tokens * layers.token_bytes
+    batches = batch + batch // mesh.size
+    yield Need(Place.DEVICE, "batches", batches, _SMALLER_BATCHES)
+    if isinstance(feed, Buffer):
         yield model.weights_need()
+
+
+def _buffer_need(model: Model, text: Text, layers: Layers, recipe: Recipe, feed: Buffer) -> Need:
+    """On the devices if it fits there, and otherwise on the host."""
+    batch = recipe.settings.batch_tokens
+    tokens = min(max(1, feed.buffer_tokens // batch) * batch, text.about["tokens"])
+    size = tokens * layers.token_bytes
+    share = int(size * crosscoder.device_share(len(layers.numbers), layers.width))
+    others = sum(need.size for need in _beside_buffer(model, layers, recipe, feed))
+    if others + share <= _FULLEST * lj.devices.device_memory():
+        return Need(Place.DEVICE, "shuffle buffer", share, _SMALLER_BUFFER)
+    return Need(Place.HOST, "shuffle buffer", size, _SMALLER_BUFFER)
 
 
 def _prepare(model: Model) -> None:
@@ -124,8 +162,15 @@ def training(
     source: crosscoder.Source
     if isinstance(feed, Buffer):
         tap = crosscoder.Tap.measure(model.loaded, layers.numbers, text.documents)
+        place = multihost.from_lead(lambda: _buffer_need(model, text, layers, recipe, feed).place)
         source = crosscoder.from_model(
-            model.loaded, tap, text.documents, recipe.settings, feed.buffer_tokens, output.key
+            model.loaded,
+            tap,
+            text.documents,
+            recipe.settings,
+            feed.buffer_tokens,
+            output.key,
+            on_devices=place == Place.DEVICE,
         )
     else:
         stored = residuals.Activations(feed)
