@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import jax
 
@@ -26,6 +26,59 @@ class Table[Values]:
 
 
 # The model's pass
+
+
+class ModelPass(NamedTuple):
+    """How a chunk of tokens goes through a model.
+
+    Attributes:
+        chunk_tokens: Tokens in a chunk, on each device.
+        streamed_chunk_tokens: The same if weights are streamed. They are read once a chunk.
+        lane_multiple: A lane's length is a multiple of this, so that few shapes compile.
+        lanes: Lanes of a chunk on a lone device, each with a thread of its own.
+        step_tokens: Tokens in a step of a lane, unless attention is fused.
+        attention_tile: Queries and keys in a tile of that attention.
+        tiles_together: Whether all its tiles of queries advance at once, or one after another.
+        few_rows: A product with no more rows than this has its small operand on the right.
+        narrow_hidden: Whether the MLP's first products are written in the model's dtype.
+    """
+
+    chunk_tokens: int
+    streamed_chunk_tokens: int
+    lane_multiple: int
+    lanes: int
+    step_tokens: int
+    attention_tile: int
+    tiles_together: bool
+    few_rows: int
+    narrow_hidden: bool
+
+
+# A CPU wants tiles that stay in its cache, and a second lane for the cores that small steps leave
+# idle. It repacks the right operand of each product. An accelerator wants few and large tiles.
+_CPU_PASS = ModelPass(
+    chunk_tokens=2**13,
+    streamed_chunk_tokens=2**13,
+    lane_multiple=1024,
+    lanes=2,
+    step_tokens=256,
+    attention_tile=64,
+    tiles_together=False,
+    few_rows=128,
+    narrow_hidden=False,
+)
+_ACCELERATOR_PASS = ModelPass(
+    chunk_tokens=2**15,
+    streamed_chunk_tokens=2**17,
+    lane_multiple=8192,
+    lanes=1,
+    step_tokens=8192,
+    attention_tile=256,
+    tiles_together=True,
+    few_rows=0,
+    narrow_hidden=True,
+)
+MODEL_PASS = Table({"cpu": _CPU_PASS, "gpu": _ACCELERATOR_PASS, "tpu": _ACCELERATOR_PASS})
 
 
 # Geometry

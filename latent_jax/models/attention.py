@@ -11,29 +11,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
-from latent_jax import devices
 from latent_jax.models.layers import soft_cap
-
-# Finite, so that a query that sees no key, as padding does, gives no NaN.
-MASKED = -1e30
-
-
-class Layout(NamedTuple):
-    """Who may attend to whom: a `Chunk`'s fields, and the block's window."""
-
-    positions: Int[Array, "s"]
-    reach: Int[Array, "s"]
-    window: Int[Array, ""]
-
-    def visible(
-        self, query_start: Int[Array, ""] | int, key_start: Int[Array, ""] | int, size: int
-    ) -> Bool[Array, "t s"]:
-        """The mask of one square tile: whether the query in slot i sees the key in slot j."""
-        i = query_start + jnp.arange(size)[:, None]
-        j = key_start + jnp.arange(size)
-        query_positions = _tile(self.positions, query_start, size)[:, None]
-        distance = query_positions - _tile(self.positions, key_start, size)
-        return (j <= i) & (i < j + _tile(self.reach, key_start, size)) & (distance < self.window)
+from latent_kernels import tuning
+from latent_kernels.attention.layout import MASKED, Layout
 
 
 class _RunningSoftmax(NamedTuple):
@@ -65,7 +45,7 @@ class Attention:
     ) -> Float[Array, "n t g s"]:
         """What goes into the softmax: scaled, capped and masked."""
         product = functools.partial(jnp.einsum, precision=self.precision)
-        if len(q) == 1 and devices.on_cpu():  # As in `linear`, the small operand goes on the right.
+        if len(q) == 1 and tuning.MODEL_PASS().few_rows:  # As in `linear`.
             barrier = jax.lax.optimization_barrier
             scores = barrier(product("nsk,nkg->nsg", k, barrier(q[0].mT))).mT[:, None]
         else:
@@ -87,14 +67,11 @@ class Attention:
     ) -> Float[Array, "t n g k"]:
         """Attention of the queries in the slots from `start` on."""
         size = self.tile
-        key_starts = jnp.arange(0, k.shape[1], size)
-        key_reach = (jnp.arange(k.shape[1]) + layout.reach).reshape(-1, size).max(-1)
 
         def attend(tile: tuple[Float[Array, "t n g k"], Int[Array, ""]]) -> Float[Array, "t n g k"]:
             """A running softmax over only those key tiles that reach this query tile."""
             q, query_start = tile
-            needed = (key_starts <= query_start) & (key_reach > query_start)
-            needed_so_far = jnp.cumsum(needed)
+            needed_so_far = jnp.cumsum(layout.needed(query_start, size))
 
             def add_keys(step: Int[Array, ""], state: _RunningSoftmax) -> _RunningSoftmax:
                 key_start = size * jnp.sum(needed_so_far <= step)

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 from latent_jax.models.architecture import Architecture
 from latent_jax.models.experts import Experts
 from latent_jax.models.layers import ACTIVATIONS, Linear, Norm, rotate, soft_cap
+from latent_kernels import tuning
 
 
 class Embedding(nn.Module):
@@ -44,9 +45,10 @@ class Mlp(nn.Module):
     def __call__(self, x: Float[Array, "t d"]) -> Float[Array, "t d"]:
         architecture = self.architecture
         activation = ACTIVATIONS[architecture.activation]
-        up = Linear(architecture.hidden, architecture.mlp_bias, name="up")(x)
+        narrow = tuning.MODEL_PASS().narrow_hidden
+        up = Linear(architecture.hidden, architecture.mlp_bias, narrow=narrow, name="up")(x)
         if architecture.gated:
-            gate = Linear(architecture.hidden, architecture.mlp_bias, name="gate")(x)
+            gate = Linear(architecture.hidden, architecture.mlp_bias, narrow=narrow, name="gate")(x)
             hidden = activation(gate) * up
         else:
             hidden = activation(up)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,30 +20,10 @@ from latent_jax.models.attention import Attention, Layout
 from latent_jax.models.decoder import Block, Embedding, Head
 from latent_jax.models.layers import precision_for
 from latent_jax.models.parameters import Params
+from latent_kernels import attention as fused
+from latent_kernels import tuning
 
 KeysAndValues = tuple[Float[Array, "n s k"], Float[Array, "n s k"]]
-
-
-class _Tiling(NamedTuple):
-    """How a chunk is cut up on one kind of device.
-
-    Attributes:
-        lanes: Lanes on each device.
-        tokens: Tokens in a step of a lane.
-        attention: The `tile` of `Attention`.
-        together: The `together` of `Attention`.
-    """
-
-    lanes: int
-    tokens: int
-    attention: int
-    together: bool
-
-
-# A CPU wants tiles that stay in its cache, and a second lane, on a thread of its own, for the
-# cores that small steps leave idle. An accelerator wants few and large tiles.
-_CPU_TILING = _Tiling(lanes=2, tokens=256, attention=64, together=False)
-_ACCELERATOR_TILING = _Tiling(lanes=1, tokens=8192, attention=256, together=True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +33,7 @@ class Forward:
     architecture: Architecture
     dtype: np.dtype
     mesh: Mesh
+    tuned: tuning.ModelPass = dataclasses.field(default_factory=tuning.MODEL_PASS)
 
     def shard(self, array: Shaped[np.ndarray | Array, "s ..."]) -> Shaped[Array, "s ..."]:
         """Gives each lane of a chunk to its devices."""
@@ -87,14 +68,14 @@ class Forward:
     ) -> tuple[Float[Array, "s d"], KeysAndValues | None]:
         """The block's output and, if `cached`, the keys and values that it attended to."""
         run = functools.partial(self._block, params, h, layout, cached)
-        if self._tiling.lanes == 1:
+        if self._lanes_per_device == 1:
             return run(0)
 
         def run_to_the_end(lane: int) -> tuple[Float[Array, "s d"], KeysAndValues | None]:
             return jax.block_until_ready(run(lane))
 
-        with ThreadPoolExecutor(self._tiling.lanes) as pool:
-            return _join(*pool.map(run_to_the_end, range(self._tiling.lanes)))
+        with ThreadPoolExecutor(self._lanes_per_device) as pool:
+            return _join(*pool.map(run_to_the_end, range(self._lanes_per_device)))
 
     @functools.partial(jax.jit, static_argnums=(0, 4))
     def _block(
@@ -105,7 +86,7 @@ class Forward:
         def on_device(
             params: Params, h: Float[Array, "s d"], layout: Layout, lane: int
         ) -> tuple[Float[Array, "s d"], KeysAndValues | None]:
-            size = len(h) // self._tiling.lanes
+            size = len(h) // self._lanes_per_device
             h = jax.lax.dynamic_slice_in_dim(h, lane * size, size)
             positions = jax.lax.dynamic_slice_in_dim(layout.positions, lane * size, size)
             reach = jax.lax.dynamic_slice_in_dim(layout.reach, lane * size, size)
@@ -128,13 +109,25 @@ class Forward:
     def _lane(
         self, params: Params, h: Float[Array, "s d"], layout: Layout
     ) -> tuple[Float[Array, "s d"], KeysAndValues]:
-        """Runs the block on one tile of tokens after another, and stops at the padding."""
         architecture = sharding.one_shard(self.architecture, self.mesh)
         axes = ("model",) if self.mesh.shape["model"] > 1 else ()
         block = Block(architecture, split_over=axes).bind({"params": params})
-        size = math.gcd(len(h), self._tiling.tokens)
+        if not fused.can_fuse(len(h), architecture.head_size, self.dtype):
+            return self._in_steps(block, h, layout)
+        q, k, v = block.project(h, layout.positions)
+        attended = fused.attention(q, k, v, layout, architecture.score_cap, self.dtype)
+        return block.update(h, attended), (k.swapaxes(0, 1), v.swapaxes(0, 1))
+
+    def _in_steps(
+        self, block: Block, h: Float[Array, "s d"], layout: Layout
+    ) -> tuple[Float[Array, "s d"], KeysAndValues]:
+        """Runs the block on one tile of tokens after another, and stops at the padding."""
+        architecture = block.architecture
+        size = math.gcd(len(h), self.tuned.step_tokens)
         attention = dataclasses.replace(
-            self.attention, tile=min(size, self._tiling.attention), together=self._tiling.together
+            self.attention,
+            tile=min(size, self.tuned.attention_tile),
+            together=self.tuned.tiles_together,
         )
 
         def step(
@@ -157,13 +150,11 @@ class Forward:
     @property
     def lanes(self) -> int:
         """How many lanes a chunk has."""
-        return self.mesh.shape["data"] * self._tiling.lanes
+        return self.mesh.shape["data"] * self._lanes_per_device
 
     @property
-    def _tiling(self) -> _Tiling:
-        if self.mesh.devices.flat[0].platform != "cpu":
-            return _ACCELERATOR_TILING
-        return _CPU_TILING if self.mesh.size == 1 else _CPU_TILING._replace(lanes=1)
+    def _lanes_per_device(self) -> int:
+        return self.tuned.lanes if self.mesh.size == 1 else 1
 
 
 @jax.jit

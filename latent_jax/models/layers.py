@@ -1,7 +1,7 @@
 """Linear maps, norms and rotary positions.
 
-Only the operands of a weight product are in the model's dtype. Sums, norms, attention scores and
-the residual stream stay in float32.
+The operands of a weight product are in the model's dtype, and on an accelerator so is the MLP's
+hidden layer. Sums, norms, attention scores and the residual stream stay in float32.
 """
 
 import functools
@@ -12,10 +12,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from latent_jax import devices
 from latent_jax.models.architecture import Architecture
-
-_FEW_TOKENS = 128
+from latent_kernels import tuning
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "silu": nn.silu,
@@ -29,17 +27,25 @@ def precision_for(dtype: jax.typing.DTypeLike) -> jax.lax.Precision:
     return jax.lax.Precision.HIGHEST if dtype == jnp.float32 else jax.lax.Precision.DEFAULT
 
 
-def linear(x: Float[Array, "... i"], weight: Float[Array, "o i"]) -> Float[Array, "... o"]:
-    """x Wᵀ, with W as checkpoints store it."""
+def linear(
+    x: Float[Array, "... i"], weight: Float[Array, "o i"], narrow: bool = False
+) -> Float[Array, "... o"]:
+    """x Wᵀ in float32, with W as checkpoints store it.
+
+    With `narrow`, the result passes through memory in the dtype of W, which halves that traffic.
+    """
     product = functools.partial(
-        jnp.einsum, precision=precision_for(weight.dtype), preferred_element_type=jnp.float32
+        jnp.einsum,
+        precision=precision_for(weight.dtype),
+        preferred_element_type=weight.dtype if narrow else jnp.float32,
     )
     x = x.astype(weight.dtype)
-    if x.ndim == 2 and 1 < len(x) <= _FEW_TOKENS and devices.on_cpu():
-        # A CPU repacks the right operand for each product, so that had better be the small one.
+    if x.ndim == 2 and 1 < len(x) <= tuning.MODEL_PASS().few_rows:
         barrier = jax.lax.optimization_barrier
-        return barrier(product("oi,it->ot", weight, barrier(x.T))).T
-    return product("...i,oi->...o", x, weight)
+        y = barrier(product("oi,it->ot", weight, barrier(x.T))).T
+    else:
+        y = product("...i,oi->...o", x, weight)
+    return y.astype(jnp.float32)
 
 
 def soft_cap(x: Float[Array, "..."], cap: float | None) -> Float[Array, "..."]:
@@ -64,11 +70,12 @@ class Linear(nn.Module):
     features: int
     use_bias: bool = False
     split_over: tuple[str, ...] = ()
+    narrow: bool = False
 
     @nn.compact
     def __call__(self, x: Float[Array, "... i"]) -> Float[Array, "... o"]:
         weight = self.param("weight", nn.initializers.normal(), (self.features, x.shape[-1]))
-        y = jax.lax.psum(linear(x, weight), self.split_over)
+        y = jax.lax.psum(linear(x, weight, self.narrow), self.split_over)
         if self.use_bias:
             y += self.param("bias", nn.initializers.zeros, (self.features,))
         return y

@@ -59,8 +59,7 @@ class PackedModel:
         longest = max(map(len, sequences), default=0)
         preferred = self._tokens_per_device() * self.mesh.shape["data"] // lanes
         needed = math.ceil(min_tokens / lanes) + longest
-        step = 1024 if devices.on_cpu() else 8192
-        capacity = round_up_to_multiple(max(preferred, needed), step)
+        capacity = round_up_to_multiple(max(preferred, needed), self.forward.tuned.lane_multiple)
         return pack(sequences, capacity, lanes, share_prefixes)
 
     def stream(
@@ -152,11 +151,7 @@ class PackedModel:
         return ids
 
     def _tokens_per_device(self) -> int:
-        if devices.on_cpu():
-            wanted = 2**13
-        elif self.weights.streamed:  # They are read once a chunk, and only a long one hides that.
-            wanted = 2**17
-        else:
-            wanted = 2**15
+        tuned = self.forward.tuned
+        wanted = tuned.streamed_chunk_tokens if self.weights.streamed else tuned.chunk_tokens
         affordable = devices.device_memory() // (_STREAM_COPIES * 4 * self.architecture.width)
         return min(wanted, affordable)
