@@ -64,6 +64,12 @@ def _coordinator() -> Any:
     return distributed.global_state.client
 
 
+def replicate(array: jax.typing.ArrayLike, mesh: Mesh) -> jax.Array:
+    """An array that every host has, on every device of a mesh."""
+    whole = np.asarray(array)
+    return jax.make_array_from_callback(whole.shape, NamedSharding(mesh, jax.P()), lambda _: whole)
+
+
 def fetch(array: jax.Array) -> np.ndarray:
     """The whole of an array, wherever its parts lie. Every host calls this, and gets it."""
     if array.is_fully_addressable or array.is_fully_replicated:

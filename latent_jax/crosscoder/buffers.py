@@ -54,7 +54,7 @@ class DeviceBuffer:
             if self._table is None:
                 self._table = _zeros(self._capacity, layers * width, piece.residuals.dtype, mesh)
             if filled is None:
-                filled = jnp.zeros((), jnp.int32, device=NamedSharding(mesh, P()))
+                filled = hosts.replicate(np.int32(0), mesh)
             self._table, filled = _append(self._table, filled, piece, mesh)
             del piece  # Or it would still be held while the next one is made.
         self.shape = int(hosts.fetch(filled)), layers, width
@@ -69,7 +69,8 @@ class DeviceBuffer:
 
     def _take(self, rows: Rows) -> Float[Array, "n L d"]:
         _, layers, width = self.shape
-        return _take(self._table, rows.astype(np.int32), layers, training_mesh(layers * width))
+        mesh = training_mesh(layers * width)
+        return _take(self._table, hosts.replicate(rows.astype(np.int32), mesh), layers, mesh)
 
 
 class HostBuffer:

@@ -92,8 +92,7 @@ class Encoder:
         mesh = Mesh(np.array(jax.devices()), (FEATURES,))
         columns = _split(np.asarray(crosscoder.weights.encoder), 1, mesh)
         bias = _split(np.asarray(crosscoder.weights.bias), 1, mesh)
-        normalisation = jax.device_get(crosscoder.normalisation)
-        normalisation = jax.device_put(normalisation, NamedSharding(mesh, P()))
+        normalisation = Normalisation(*(hosts.replicate(a, mesh) for a in crosscoder.normalisation))
         return cls(Block(columns, bias), normalisation, crosscoder.num_features, mesh)
 
     def split(self, array: Shaped[np.ndarray, "... C"]) -> Shaped[Array, "N ... B"]:

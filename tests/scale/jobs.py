@@ -10,14 +10,15 @@ import numpy as np
 from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
-from latent_jax import devices, hosts
-from latent_jax.crosscoder import TrainSettings, train
+from latent_jax import devices, hosts, presence
+from latent_jax.crosscoder import Crosscoder, TrainSettings, top_activations, train
 from latent_jax.crosscoder.code import list_capacity
+from latent_jax.crosscoder.firings import Firings, firings
 from latent_jax.crosscoder.mesh import training_mesh
 from latent_jax.crosscoder.step import Stepper, training_bytes
 from latent_jax.files import ArrayFolder
-from latent_jax.rules import count_rules, counting
-from tests.crosscoder.reference import identity_normalisation
+from latent_jax.rules import count_rules, counting, document_levels
+from tests.crosscoder.reference import identity_normalisation, random_weights
 
 
 def training(folder, steps=60):
@@ -38,8 +39,26 @@ def count(folder):
     return {"histograms": histograms, "rules": [(*r.premises, *r[1:4]) for r in rules]}
 
 
+def applying():
+    """Three blocks of features on two chunks. Strengths are given as their bits."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2500, 2, 12)).astype(np.float32)
+    documents, positions = np.divmod(np.arange(len(x)), 50)
+    crosscoder = Crosscoder(random_weights(rng, 2, 600, 12, -2.5), identity_normalisation(2, 12))
+    floors = np.linspace(0, 1, 600)
+    strengths, rows = top_activations(crosscoder, x, documents, 5)
+    fired = Firings(*map(np.hstack, zip(*firings(crosscoder, x, documents, floors), strict=True)))
+    reading = presence.Reading(x, documents, positions, 50, str)
+    return {
+        "top": [strengths.view(np.int32), rows],
+        "fired": [fired.rows, fired.features, fired.strengths.view(np.int32)],
+        "first": presence.first_positions(crosscoder, reading, floors),
+        "levels": document_levels(crosscoder, x, documents, 50),
+    }
+
+
 def both(folder):
-    return training(folder, steps=3) | count(folder)
+    return training(folder, steps=3) | count(folder) | applying()
 
 
 def widest(_):
