@@ -33,7 +33,7 @@ def source_files(source: str) -> Iterator[Path]:
     if not on_hub(source):
         yield Path(source).expanduser()
         return
-    import huggingface_hub
+    from latent_jax.hub_client import hub_client
 
     address = _ADDRESS.fullmatch(
         source if source.startswith("hf://") else f"hf://datasets/{source}"
@@ -42,7 +42,7 @@ def source_files(source: str) -> Iterator[Path]:
         raise InputError(f"{source} must look like hf://datasets/OWNER/NAME[@REVISION][/FILES]")
     name, revision, pattern = address.groups()
     try:
-        api = huggingface_hub.HfApi()
+        api = hub_client()
         info = api.dataset_info(name, revision=revision, timeout=_PATIENCE_SECONDS)
         listed = [sibling.rfilename for sibling in info.siblings or ()]
         files = sorted(filter(is_readable, listed))

@@ -126,10 +126,11 @@ def tokenizer_of(keys, path):
     ("name", "pre"), [("HuggingFaceTB/SmolLM2-135M", "smollm"), ("openai-community/gpt2", "gpt-2")]
 )
 def test_a_real_vocabulary_gives_the_ids_of_its_tokenizer_json(name, pre, path):
-    from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 
-    original = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
+    from latent_jax.hub_client import hub_client
+
+    original = Tokenizer.from_file(hub_client().hf_hub_download(name, "tokenizer.json"))
     ours = tokenizer_of(byte_level_keys(original.to_str(), pre), path)
     for text in [*TEXTS, "one<|endoftext|> two"]:
         assert ours.encode(text) == original.encode(text).ids

@@ -10,9 +10,9 @@ import gguf
 import jax
 import numpy as np
 import pytest
-from huggingface_hub import hf_hub_download
 
 import latent_jax as lj
+from latent_jax.hub_client import hub_client
 from latent_jax.models.weights import gguf_file, gguf_tokenizer
 from tests.models.make_references import REFERENCES, TEXT, TINY_IDS, TINY_MODELS
 from tests.models.test_parity import worst_error
@@ -87,7 +87,10 @@ def test_a_part_of_a_split_file_is_refused(tmp_path):
 @pytest.fixture(scope="module")
 def smollm(tmp_path_factory):
     files = ("config.json", "tokenizer.json", "model.safetensors")
-    (folder,) = {Path(hf_hub_download("HuggingFaceTB/SmolLM2-135M", file)).parent for file in files}
+    (folder,) = {
+        Path(hub_client().hf_hub_download("HuggingFaceTB/SmolLM2-135M", file)).parent
+        for file in files
+    }
     keys, tensors = convert(folder)
     source = (folder / "tokenizer.json").read_text()
     keys |= byte_level_keys(source, "smollm", bos_token_id=0, eos_token_id=0)

@@ -142,3 +142,8 @@ def test_a_model_and_its_tokenizer_open_without_warnings(hub, folder, caplog, mo
         monkeypatch.setattr(library.logging.get_logger(), "handlers", [caplog.handler])
     open_checkpoint(NAME).load_tokenizer().encode("<think>" * 9)
     assert not caplog.messages
+
+
+def test_a_timeout_of_years_still_connects(hub, folder, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    np.testing.assert_array_equal(weights(NAME), weights(folder))

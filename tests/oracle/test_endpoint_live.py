@@ -9,9 +9,9 @@ from pathlib import Path
 
 import gguf
 import pytest
-from huggingface_hub import hf_hub_download
 
 from latent_jax.errors import InputError
+from latent_jax.hub_client import hub_client
 from latent_jax.oracle import EndpointBackend, Oracle, known_rules
 from latent_jax.oracle.chat import ChatClient, ServiceError
 from latent_jax.oracle.records import NO_REPLY
@@ -38,7 +38,7 @@ GRAMMAR = (
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     files = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
-    (folder,) = {Path(hf_hub_download(MODEL, file)).parent for file in files}
+    (folder,) = {Path(hub_client().hf_hub_download(MODEL, file)).parent for file in files}
     keys, tensors = convert(folder)
     source = (folder / "tokenizer.json").read_text()
     keys |= byte_level_keys(source, "smollm", bos_token_id=1, eos_token_id=2)

@@ -11,6 +11,7 @@ from huggingface_hub import errors
 from huggingface_hub.utils import tqdm
 
 from latent_jax.errors import InputError, first_line
+from latent_jax.hub_client import hub_client
 
 # How long a silent Hub is waited for, in seconds. Left alone, its client waits for ever.
 _PATIENCE_IF_CACHED = 3.0
@@ -58,8 +59,7 @@ class Repository:
     def _probe(self, patience: float) -> Exception | None:
         """Why the Hub cannot be reached, if it cannot."""
         try:
-            api = huggingface_hub.HfApi()
-            api.model_info(self._name, revision=self._revision, timeout=patience)
+            hub_client().model_info(self._name, revision=self._revision, timeout=patience)
         except errors.HfHubHTTPError as error:
             return error if error.response.status_code >= 500 else None
         except Exception as error:
