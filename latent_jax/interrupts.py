@@ -11,6 +11,8 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 
+import tqdm
+
 MESSAGE = "latent-jax: interrupted; the same command resumes the run"
 EXIT_CODE = 130
 _LAST_WORDS_SECONDS = 0.5
@@ -22,6 +24,8 @@ def exit_on_ctrl_c() -> None:
     """A thread hears the signal, whatever the main one is doing."""
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # As for a job in the background
         return
+    # Its own lock is a named semaphore, which Python would report as leaked.
+    tqdm.tqdm.set_lock(threading.RLock())
     reader, writer = socket.socketpair()
     writer.setblocking(False)
     signal.set_wakeup_fd(writer.detach())
