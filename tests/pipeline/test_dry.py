@@ -51,7 +51,7 @@ def test_a_dry_run_takes_a_folders_settings_and_changes_nothing(rerun):
     before = {file: file.stat().st_mtime_ns for file in rerun.rglob("*")}
     assert not any(pipeline.dry_run("sal", {}, rerun).values())
     disk = pipeline.dry_run("sal", {"crosscoder.steps": 9}, rerun)["Disk"]
-    assert disk == {"checkpoints": 6 * 8 * 4 * 64 * 24}
+    assert disk == {"checkpoints": 6 * 8 * 4 * 64 * 24, "levels, at most": 60 * 64 * 8}
     assert before == {file: file.stat().st_mtime_ns for file in rerun.rglob("*")}
 
 

@@ -21,7 +21,8 @@ def here(tiny_model, tmp_path, monkeypatch):
     """A trained crosscoder, of a model and a corpus that are named by relative paths."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(tiny_model, tmp_path / "models" / "mine")
-    lines = [json.dumps({"text": text}) + "\n" for text in builtin_corpus(60).documents]
+    pairs = [text.split("\n", 1) for text in builtin_corpus(60).documents]
+    lines = [json.dumps({"problem": first, "solution": rest}) + "\n" for first, rest in pairs]
     (tmp_path / "c.jsonl").write_text("".join(lines))
     flags = tiny.flags("models/mine", data__path="c.jsonl", judge__model=tiny_model)
     assert main(["crosscoder", *flags, "--workdir=run"]) == 0

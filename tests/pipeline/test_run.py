@@ -22,7 +22,8 @@ def test_the_tables_hold_the_published_results_under_one_numbering(audit):
     geometry = read(audit[0], "geometry")
     assert run.profiles["omega_mean"].tolist() == geometry["ordinary"]["omega_mean"]
     assert run.profiles["effective_rank_all"].tolist() == geometry["all"]["effective_rank"]
-    assert run.rules["sampled"].sum() == 40 and run.rules["top"].sum() == 200
+    top = sum(min(count, 100) for count in read(audit[0], "rules")["num_rules"].values())
+    assert run.rules["sampled"].sum() == 40 and run.rules["top"].sum() == top > 100
     assert run.rules.query("not sampled")["label"].isna().all()
     for rule in run.rules.itertuples():
         assert run.features.loc[rule.conclusion, "description"] == rule.conclusion_text

@@ -102,8 +102,8 @@ def test_traces_resume_and_the_crosscoder_learns_from_them(tiny_model, tmp_path,
     )
     learnt = files.read_json(tmp_path / "crosscoder.json")["traces"]
     assert learnt["documents"] == len(rows) > 10
-    (stored,) = tmp_path.glob("stages/*/activations.json")
-    assert files.read_json(stored)["shape"][0] == learnt["tokens"]
+    stored = [files.read_json(file)["shape"][0] for file in tmp_path.glob("*/*/activations.json")]
+    assert stored.count(learnt["tokens"]) == 1  # The others are the corpus and its continuations.
 
 
 def test_training_that_cannot_fit_is_refused_before_the_model_runs(

@@ -31,15 +31,31 @@ def sound(validated, tmp_path):
     return shutil.copytree(validated[0] / GROUND.trials[-1].name / "run", tmp_path / "run")
 
 
+@pytest.fixture(scope="module")
+def fully_judged(validated, tmp_path_factory):
+    """The sound model's run, with a sample that does not stop once the score is precise."""
+    folder = tmp_path_factory.mktemp("judged") / "run"
+    shutil.copytree(validated[0] / GROUND.trials[-1].name / "run", folder)
+    lj.audit({"judge.rules": 3500}, folder, "judge", judge=WORLD.judge)
+    return folder
+
+
 def test_the_verdicts_and_the_order_of_the_scores_are_the_truth(validated):
     folder, summary = validated
     rows = {row["pupil"]: row for row in summary["trials"]}
     assert [rows[pupil]["verdict"] for pupil in PUPILS] == ["fail", "fail", "fail", "pass"]
+    for pupil in "untrained", "wrong100", "sound":
+        assert rows[pupil]["score"] == pytest.approx(rows[pupil]["soundness"], abs=0.2)
+    # A strict rule spans one to three steps, and each of them can slip.
+    noisy = rows["noisy50"]
+    assert noisy["soundness"] ** 3 < noisy["score"] < noisy["soundness"]
     for row in rows.values():
-        assert row["score"] == pytest.approx(row["soundness"], abs=0.2)
         assert abs(row["controls"]["shuffled"]["score"]) < 0.02
     assert rows["sound"]["pass_at_1"] > 0.95 > 0.05 > rows["wrong100"]["pass_at_1"]
-    assert summary["margin"][0] < 0.1 and summary["margin"][1] > 0.9
+    assert rows["wrong100"]["score"] < rows["untrained"]["score"] < 0.1
+    assert rows["sound"]["score"] > 0.9
+    highest_unsound = max(rows[pupil]["score_interval"][1] for pupil in PUPILS[:2])
+    assert list(summary["margin"]) == [highest_unsound, rows["sound"]["score_interval"][0]]
     assert json.loads((folder / "validation.json").read_text())["verdicts"]["verdict"] == {
         "sound": {"pass": 1},
         "unsound": {"fail": 2},
@@ -58,12 +74,13 @@ def test_a_feature_is_present_where_the_text_holds_its_description(validated, so
     assert np.quantile(precisions, 0.1) > 0.9
 
 
-def test_the_counts_of_a_strict_rule_are_those_of_the_text(sound):
-    run = lj.load_run(sound)
+def test_the_counts_of_a_rule_are_those_of_the_text(fully_judged):
+    run = lj.load_run(fully_judged)
     whole = run.features.query("passed and recall > 0.97 and precision > 0.99")["feature"]
     texts = [(problem.split(), solution.split()) for problem, solution in WORLD.problems(1500, 1)]
     checked = 0
-    for rule in run.rules.query("label == 'strict'").itertuples():
+    common = (run.rules["label"] == "strict") | (run.rules["premises"].map(len) == 1)
+    for rule in run.rules[common & run.rules["sampled"]].itertuples():
         words = [plain_text(own) for own in (*rule.premise_texts, rule.conclusion_text)]
         if {*rule.premises, rule.conclusion} <= set(whole) and set(words) <= set(WORLD.logic.names):
             holding = [own for own in texts if set(words[:-1]) <= {*own[0], *own[1]}]
@@ -147,9 +164,9 @@ def test_missing_labels_give_no_verdict(sound):
     assert "got no label" in run.results["sal"]["reasons"][0]
 
 
-def test_the_sheet_has_equal_shares_of_the_judges_labels(sound, tmp_path):
-    sheet = commands.export_sheet(sound, tmp_path / "sheet.csv", rules=30)
-    rows = pd.read_csv(sheet, encoding="utf-8-sig").fillna("")
+def test_the_sheet_has_equal_shares_of_the_judges_labels(fully_judged, tmp_path):
+    sheet = commands.export_sheet(fully_judged, tmp_path / "sheet.csv", rules=30)
+    rows = pd.read_csv(sheet, encoding="utf-8-sig", keep_default_na=False)
     rules = map(oracle.RuleText, zip(rows["if"], rows["and"], strict=True), rows["then"])
     labels = list(map(WORLD.judge, rules))
     assert collections.Counter(labels) == {"strict": 10, "plausible": 10, "noise": 10}
