@@ -74,15 +74,14 @@ def test_a_feature_is_present_where_the_text_holds_its_description(validated, so
     assert np.quantile(precisions, 0.1) > 0.9
 
 
-def test_the_counts_of_a_rule_are_those_of_the_text(fully_judged):
+def test_the_counts_of_a_strict_rule_are_those_of_the_text(fully_judged):
     run = lj.load_run(fully_judged)
     whole = run.features.query("passed and recall > 0.97 and precision > 0.99")["feature"]
     texts = [(problem.split(), solution.split()) for problem, solution in WORLD.problems(1500, 1)]
     checked = 0
-    common = (run.rules["label"] == "strict") | (run.rules["premises"].map(len) == 1)
-    for rule in run.rules[common & run.rules["sampled"]].itertuples():
+    for rule in run.rules.query("label == 'strict'").itertuples():
         words = [plain_text(own) for own in (*rule.premise_texts, rule.conclusion_text)]
-        if {*rule.premises, rule.conclusion} <= set(whole) and set(words) <= set(WORLD.logic.names):
+        if set(rule.premises) <= set(whole) and set(words) <= set(WORLD.logic.names):
             holding = [own for own in texts if set(words[:-1]) <= {*own[0], *own[1]}]
             following = [own for own in holding if words[-1] in own[1]]
             assert rule.corpus_support == pytest.approx(len(holding), rel=0.15)
