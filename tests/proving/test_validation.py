@@ -76,7 +76,9 @@ def test_a_feature_is_present_where_the_text_holds_its_description(validated, so
 
 def test_the_counts_of_a_strict_rule_are_those_of_the_text(fully_judged):
     run = lj.load_run(fully_judged)
-    whole = run.features.query("passed and recall > 0.97 and precision > 0.99")["feature"]
+    # A description is present where any of its features is.
+    described = run.features.groupby("counted_as").agg({"recall": "max", "precision": "min"})
+    whole = described.query("recall > 0.97 and precision > 0.99").index
     texts = [(problem.split(), solution.split()) for problem, solution in WORLD.problems(1500, 1)]
     checked = 0
     for rule in run.rules.query("label == 'strict'").itertuples():
