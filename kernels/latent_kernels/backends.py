@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
@@ -28,16 +28,21 @@ def native_backend() -> Backend:
     return "xla"
 
 
-def choose_backend(operation: str, check: Callable[[Backend], None]) -> Backend:
+def choose_backend(
+    operation: str,
+    check: Callable[[Backend], None],
+    versions: Collection[Backend] = ("gpu", "tpu"),
+) -> Backend:
     """The back end for `operation`, settled on first use.
 
     Args:
         operation: The name under which `backends_used` reports the choice.
         check: Runs a back end on a small input, and raises unless it agrees with XLA. A Pallas
             kernel that fails gives way to XLA, with a warning.
+        versions: The Pallas back ends that the operation has.
     """
     if operation not in _chosen:
-        backend = native_backend()
+        backend = native_backend() if native_backend() in versions else "xla"
         if backend != "xla":
             # First use is often inside `jit`. Another thread is outside that trace.
             with ThreadPoolExecutor(1) as pool:

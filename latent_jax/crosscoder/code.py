@@ -1,21 +1,17 @@
 """The code h of a batch, as dense arrays or as lists, behind one interface.
 
-The gradient is written once against this interface.
+The gradient is written once against this interface. Products round their dense operands to the
+dtype of the weights, and are summed in float32.
 """
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Shaped, UInt32
 
-from latent_jax.crosscoder.dictionary import ReluDictionary, Weights, exact_einsum
-from latent_jax.crosscoder.sparse import Pattern, add_product, sample_product
-from latent_kernels import threshold
-
-# Lists are faster than dense products until about one feature in this many is active.
-_BREAK_EVEN = 32
-_LEAST_ROOM = 64
+from latent_jax.crosscoder.dictionary import ReluDictionary, Weights, exact_einsum, running_sum
+from latent_kernels import threshold, tuning
+from latent_kernels.sparse import Pattern, add_product, sample_product
 
 LikeValues = Shaped[Array, "..."]
 """One item for each activation that a code stores: [L, T, C] if it is dense, [N] if sparse."""
@@ -26,10 +22,10 @@ def list_capacity(active: int, rows: int, features: int) -> int | None:
 
     Capacities are far apart, because each one is compiled afresh.
     """
-    limit = rows * features // _BREAK_EVEN
+    limit = rows * features // tuning.STEP().break_even
     if active > limit:
         return None
-    capacity = rows * _LEAST_ROOM
+    capacity = rows * tuning.STEP().least_room
     while capacity < active:
         capacity *= 4
     return max(1, min(capacity, limit))
@@ -60,15 +56,16 @@ class DenseCode(NamedTuple):
         """The item of `table` for each activation."""
         return table[:, None]
 
-    def sum_tokens(self, like_values: LikeValues) -> Float[Array, "L C"]:
-        return like_values.sum(axis=1)
+    def fired(self) -> Int[Array, "L C"]:
+        """The tokens on which each feature is active."""
+        return (self.values > 0).sum(axis=1, dtype=jnp.int32)
 
     def project(
         self, rows: Float[Array, "L T d"], columns: Float[Array, "L C d"], onward: bool
     ) -> LikeValues:
         """rows[l, t] · columns[l, c] for each activation; if `onward`, summed from its layer on."""
         products = exact_einsum("ltd,lcd->ltc", rows, columns)
-        return jax.lax.cumsum(products, reverse=True) if onward else products
+        return running_sum(products, reverse=True) if onward else products
 
     def add_outer(
         self,
@@ -76,10 +73,13 @@ class DenseCode(NamedTuple):
         like_values: LikeValues,
         rows: Float[Array, "L T d"],
         onward: bool,
-    ) -> Float[Array, "L C d"]:
-        """Adds Σ_t like_values[l, t, c] rows[l, t]; if `onward`, at later layers too."""
-        scale = like_values.cumsum(axis=0) if onward else like_values
-        return total + exact_einsum("ltc,ltd->lcd", scale, rows)
+    ) -> tuple[Float[Array, "L C d"], Float[Array, "L C"]]:
+        """Adds Σ_t like_values[l, t, c] rows[l, t]; if `onward`, at later layers too.
+
+        The same sum without `rows` comes second.
+        """
+        scale = running_sum(like_values) if onward else like_values
+        return total + exact_einsum("ltc,ltd->lcd", scale, rows), scale.sum(axis=1)
 
 
 class SparseCode(NamedTuple):
@@ -101,20 +101,23 @@ class SparseCode(NamedTuple):
         bits: UInt32[Array, "L T W"],
         capacity: int,
     ) -> "SparseCode":
-        """Lists the set bits, and computes their activations in float32."""
+        """Lists the set bits, and computes their activations."""
         num_layers, num_features = weights.bias.shape
         layers, tokens, features = threshold.compact(bits, capacity)
         counts = threshold.count_active(bits)
         real = jnp.arange(capacity) < counts.sum()
         features = jnp.where(real, features, num_features)
         by_token = Pattern.from_counts(counts, features)
-        products = sample_product(by_token, x, weights.encoder)
+        products = sample_product(by_token, x.astype(weights.encoder.dtype), weights.encoder)
         values = dictionary.activation(products + weights.bias[layers, features])
         values = jnp.where(real, values, 0)
 
         # The same entries again, ordered by feature and then by layer, for the gradient's columns.
         keys = jnp.where(real, features * num_layers + layers, weights.bias.size - 1)
-        order = _stable_argsort(keys, weights.bias.size)
+        if tuning.STEP().packed_sort:
+            order = _stable_argsort(keys, weights.bias.size)
+        else:
+            order = jnp.argsort(keys, stable=True)
         uses = jnp.zeros(weights.bias.shape, jnp.int32).at[layers, features].add(1, mode="drop")
         by_feature = Pattern.from_counts(uses, tokens[order])
         return cls(values, layers, tokens, by_token, by_feature, order)
@@ -127,17 +130,17 @@ class SparseCode(NamedTuple):
     def decode(
         self, dictionary: ReluDictionary, decoder: Float[Array, "L C d"]
     ) -> Float[Array, "L T d"]:
-        zeros = jnp.zeros((*self.by_token.starts.shape, decoder.shape[2]))
         if dictionary.form == "target":
-            return add_product(zeros, self.by_token.cumulative(), self.values, decoder)
-        return add_product(zeros, self.by_token, self.values, decoder).cumsum(axis=0)
+            return add_product(None, self.by_token.cumulative(), self.values, decoder)[0]
+        return running_sum(add_product(None, self.by_token, self.values, decoder)[0])
 
     def spread(self, table: Float[Array, "L C"]) -> LikeValues:
         return table[self.layers, self.features]
 
-    def sum_tokens(self, like_values: LikeValues) -> Float[Array, "L C"]:
-        zeros = jnp.zeros(self.by_feature.starts.shape, like_values.dtype)
-        return zeros.at[self.layers, self.features].add(like_values, mode="drop")
+    def fired(self) -> Int[Array, "L C"]:
+        zeros = jnp.zeros(self.by_feature.starts.shape, jnp.int32)
+        active = (self.values > 0).astype(jnp.int32)
+        return zeros.at[self.layers, self.features].add(active, mode="drop")
 
     def project(
         self, rows: Float[Array, "L T d"], columns: Float[Array, "L C d"], onward: bool
@@ -151,7 +154,7 @@ class SparseCode(NamedTuple):
         like_values: LikeValues,
         rows: Float[Array, "L T d"],
         onward: bool,
-    ) -> Float[Array, "L C d"]:
+    ) -> tuple[Float[Array, "L C d"], Float[Array, "L C"]]:
         pattern = self.by_feature.cumulative() if onward else self.by_feature
         return add_product(total, pattern, like_values[self.feature_order], rows)
 

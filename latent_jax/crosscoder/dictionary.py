@@ -5,7 +5,7 @@ Inputs are normalised, with the axes L for layers, T for tokens, C for features 
 """
 
 import dataclasses
-import functools
+import itertools
 from typing import NamedTuple
 
 import chex
@@ -13,8 +13,26 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-exact_einsum = functools.partial(jnp.einsum, precision="highest")
-"""Accelerators round float32 operands unless told not to."""
+
+def exact_einsum(subscripts: str, left: Array, right: Array) -> Array:
+    """A product of operands in the dtype of `right`, summed in float32 at least.
+
+    Accelerators round float32 operands unless told not to. bfloat16 ones go to the tensor cores.
+    """
+    return jnp.einsum(
+        subscripts,
+        left.astype(right.dtype),
+        right,
+        precision="highest",
+        preferred_element_type=jnp.promote_types(right.dtype, jnp.float32),
+    )
+
+
+def running_sum(layers: Float[Array, "L ..."], reverse: bool = False) -> Float[Array, "L ..."]:
+    """`cumsum` over the layers, written out so that XLA fuses it with its neighbours."""
+    step = -1 if reverse else 1
+    terms = [layers[layer] for layer in range(len(layers))]
+    return jnp.stack(list(itertools.accumulate(terms[::step]))[::step])
 
 
 class Weights(NamedTuple):
@@ -56,7 +74,7 @@ class ReluDictionary:
     ) -> Float[Array, "L T d"]:
         """`target`: x̂^l = (Σ_{l' ≤ l} h^l') D^l. `source`: x̂^l = Σ_{l' ≤ l} h^l' D^l'."""
         if self.form == "target":
-            return exact_einsum("ltc,lcd->ltd", code.cumsum(axis=0), decoder)
+            return exact_einsum("ltc,lcd->ltd", running_sum(code), decoder)
         return exact_einsum("ltc,lcd->ltd", code, decoder).cumsum(axis=0)
 
     def cost(self, decoder: Float[Array, "L C d"]) -> Float[Array, "L C"]:

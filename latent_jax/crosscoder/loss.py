@@ -7,11 +7,10 @@ the columns of active features. The tests hold it to `jax.grad` of that loss.
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from latent_jax.crosscoder.code import DenseCode, SparseCode
-from latent_jax.crosscoder.dictionary import ReluDictionary, Weights
+from latent_jax.crosscoder.dictionary import ReluDictionary, Weights, running_sum
 from latent_jax.crosscoder.mesh import FEATURES, sum_over
 
 
@@ -31,28 +30,60 @@ class Sums(NamedTuple):
     penalty: Float[Array, ""]
     fired: Int[Array, "L C"]
 
+    @classmethod
+    def zeros(cls, layers: int, features: int) -> "Sums":
+        by_layer = jnp.zeros(layers, jnp.float32)
+        fired = jnp.zeros((layers, features), jnp.int32)
+        return cls(jnp.int32(0), by_layer, by_layer, jnp.float32(0), fired)
+
+
+class Gradient(NamedTuple):
+    """A gradient in the making, which still lacks the penalty's pull on the decoder.
+
+    Attributes:
+        mass: Σ h over all the activations that each of the decoder's columns has decoded.
+    """
+
+    weights: Weights
+    mass: Float[Array, "L C"]
+
+
+def add_pull(
+    gradient: Weights,
+    mass: Float[Array, "L C"],
+    decoder: Float[Array, "L C d"],
+    alpha: Float[Array, ""],
+) -> Weights:
+    """Completes the parts of a `Gradient`. This touches every column, so it is done only once."""
+    pull = alpha * mass[..., None] * jnp.sign(decoder)
+    return gradient._replace(decoder=gradient.decoder + pull)
+
 
 def add_gradient(
-    gradient: Weights | None,
-    weights: Weights,
+    gradient: Gradient | None,
+    decoder: Float[Array, "L C d"],
+    cost: Float[Array, "L C"],
     code: DenseCode | SparseCode,
     x: Float[Array, "L T d"],
     real: Bool[Array, " T"],
     alpha: Float[Array, ""],
     dictionary: ReluDictionary,
-) -> tuple[Weights | None, Sums]:
-    """Adds the gradient of the loss, summed over the real tokens. With None, only measures."""
-    decoded = sum_over(FEATURES, code.decode(dictionary, weights.decoder))
+) -> tuple[Gradient | None, Sums]:
+    """Adds the gradient of the loss, summed over the real tokens. With None, only measures.
+
+    Args:
+        decoder: In the dtype to which the operands of products are rounded.
+        cost: `dictionary.cost` of the decoder.
+    """
+    decoded = sum_over(FEATURES, code.decode(dictionary, decoder))
     error = jnp.where(real[:, None], decoded - x, 0)
-    mass = code.sum_tokens(code.values)
-    cost = dictionary.cost(weights.decoder)
-    active = code.values > 0
+    unit_cost = code.spread(cost)
     sums = Sums(
         tokens=real.sum(),
         error=jnp.square(error).sum(axis=(1, 2)),
         energy=jnp.square(jnp.where(real[:, None], x, 0)).sum(axis=(1, 2)),
-        penalty=(mass * cost).sum(),
-        fired=code.sum_tokens(active.astype(jnp.int32)),
+        penalty=(code.values * unit_cost).sum(),
+        fired=code.fired(),
     )
     if gradient is None:
         return None, sums
@@ -60,17 +91,15 @@ def add_gradient(
     # Each `d_` is a derivative of the loss. An output is what one layer's columns add to x̂.
     onward = dictionary.form == "target"
     if onward:  # Layer l's columns decode the code so far, into layer l alone.
-        column_mass = lax.cumsum(mass)
         d_output = 2 * error
     else:  # They decode that layer's code alone, into every layer from l on.
-        column_mass = mass
-        d_output = 2 * lax.cumsum(error, reverse=True)
-    d_code = code.project(d_output, weights.decoder, onward) + alpha * code.spread(cost)
-    d_pre_activation = jnp.where(active, d_code, 0)
-    decoder_penalty = alpha * column_mass[..., None] * jnp.sign(weights.decoder)
-    gradient = Weights(
-        encoder=code.add_outer(gradient.encoder, d_pre_activation, x, onward=False),
-        bias=gradient.bias + code.sum_tokens(d_pre_activation),
-        decoder=code.add_outer(gradient.decoder + decoder_penalty, code.values, d_output, onward),
-    )
-    return gradient, sums
+        d_output = 2 * running_sum(error, reverse=True)
+    d_output = d_output.astype(decoder.dtype)
+    d_code = code.project(d_output, decoder, onward) + alpha * unit_cost
+    d_pre_activation = jnp.where(code.values > 0, d_code, 0)
+    so_far = gradient.weights
+    inputs = x.astype(decoder.dtype)
+    d_encoder, d_bias = code.add_outer(so_far.encoder, d_pre_activation, inputs, onward=False)
+    d_decoder, mass = code.add_outer(so_far.decoder, code.values, d_output, onward)
+    d_weights = Weights(d_encoder, so_far.bias + d_bias, d_decoder)
+    return Gradient(d_weights, gradient.mass + mass), sums

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -12,28 +12,22 @@ import optax
 from jax import lax
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from jaxtyping import Array, Bool, Float, Int, Shaped, UInt32
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Shaped, UInt32
 
 from latent_jax import devices
 from latent_jax.crosscoder.code import DenseCode, SparseCode, list_capacity
 from latent_jax.crosscoder.dictionary import ReluDictionary, Weights
-from latent_jax.crosscoder.loss import Sums, add_gradient
+from latent_jax.crosscoder.loss import Gradient, Sums, add_gradient, add_pull
 from latent_jax.crosscoder.mesh import DATA, FEATURES, feature_shardings, feature_specs, sum_over
 from latent_jax.crosscoder.model import Normalisation, initial_weights
 from latent_jax.crosscoder.recipe import make_optimiser
 from latent_jax.crosscoder.settings import TrainSettings
 from latent_jax.errors import InputError
-from latent_kernels import threshold
-
-# Bounds on a device's tokens × layers × features: in a micro-batch, and in a dense tile of one.
-_MICRO_BATCH_ELEMENTS = 2**30
-_DENSE_ELEMENTS = 2**26
-_MICRO_BATCH_TOKENS = 4096
+from latent_kernels import threshold, tuning
 
 _WEIGHTS = P(None, FEATURES)
 # Each data shard keeps its own gradient until the update, so shards are summed once a step.
 _GRADIENT = P(DATA, FEATURES)
-_INPUTS = P(None, DATA)
 _BITS = P(None, DATA, FEATURES)
 
 
@@ -42,14 +36,46 @@ class State(NamedTuple):
     optimiser: optax.OptState
 
 
+class _Tables(NamedTuple):
+    """What the micro-batches need of the weights, made once in a step.
+
+    Attributes:
+        weights: With E and D in the dtype of the products.
+        cost: The penalty on a unit of each activation.
+    """
+
+    weights: Weights
+    cost: Float[Array, "L C"]
+
+
+class _MicroBatch(NamedTuple):
+    """Raw residuals, of which the first `count` are tokens and the rest is padding."""
+
+    residuals: Float[Array, "T L d"]
+    count: Int[Array | np.ndarray, ""]
+
+    @property
+    def real(self) -> Bool[Array, " T"]:
+        """Which of this device's rows are tokens."""
+        rows = len(self.residuals)
+        return lax.axis_index(DATA) * rows + jnp.arange(rows) < self.count
+
+
+_MICRO_BATCH = _MicroBatch(P(DATA), P())  # type: ignore[arg-type]
+
+
 def training_bytes(settings: TrainSettings, layers: int, width: int, mesh: Mesh) -> int:
     """About how much memory training takes on each device, if the code ever turns dense."""
     features = settings.features // mesh.shape[FEATURES]
     tokens = micro_batch_tokens(settings, layers, mesh)
-    state = 4 * 2 * layers * features * width  # E and D, their two moments and their gradient
-    micro_batch = 6 * layers * tokens * width  # With its errors
-    dense_tile = 4 * min(_DENSE_ELEMENTS, tokens * layers * features)
-    return 4 * (state + micro_batch + dense_tile)
+    tables = 2 * layers * features * width
+    state = 4 * 4 * tables  # E and D, their two moments and their gradient
+    if devices.resolve_dtype(settings.dtype) != "float32":
+        state += 2 * tables
+    # Two micro-batches are held at a time, one of them with its errors.
+    micro_batches = layers * tokens * (20 * width + 2 * features // 8)
+    dense_tile = 16 * min(tuning.STEP().dense_elements, tokens * layers * features)
+    return state + micro_batches + dense_tile
 
 
 def require_memory(needed: int) -> None:
@@ -63,10 +89,11 @@ def require_memory(needed: int) -> None:
 
 def micro_batch_tokens(settings: TrainSettings, layers: int, mesh: Mesh) -> int:
     """A device's tokens in each of the equal parts that a batch is cut into."""
+    tuned = tuning.STEP()
     share = math.ceil(settings.batch_tokens / mesh.shape[DATA])
-    fitting = max(1, _MICRO_BATCH_ELEMENTS * mesh.shape[FEATURES] // (layers * settings.features))
-    parts = math.ceil(share / min(fitting, _MICRO_BATCH_TOKENS))
-    return math.ceil(share / parts)
+    fitting = tuned.micro_batch_elements * mesh.shape[FEATURES] // (layers * settings.features)
+    parts = math.ceil(share / max(1, min(fitting, tuned.micro_batch_tokens)))
+    return math.ceil(share / parts / tuned.token_multiple) * tuned.token_multiple
 
 
 class Stepper:
@@ -74,8 +101,9 @@ class Stepper:
 
     def __init__(self, settings: TrainSettings, normalisation: Normalisation, mesh: Mesh) -> None:
         self._settings = settings
-        self._normalisation = normalisation
         self._mesh = mesh
+        self._normalisation = jax.tree.map(lambda array: self._put(array, P()), normalisation)
+        self._dtype = devices.resolve_dtype(settings.dtype)
         self._dictionary = ReluDictionary(settings.decoder)
         self._optimiser = make_optimiser(settings)
         self._layers, self._width = normalisation.mean.shape
@@ -91,9 +119,12 @@ class Stepper:
         specs = feature_specs(shapes)
         self.update = self._compile(self._update, (specs, _GRADIENT), specs, donate=(0,))
         self.zero_gradient = self._compile(optax.tree.zeros_like, (_WEIGHTS,), _GRADIENT)
-        screen = functools.partial(_screen, dtype=devices.resolve_dtype(settings.dtype))
-        self._screen = self._compile(
-            screen, (_WEIGHTS, P(), P(DATA), P(DATA)), (_INPUTS, _BITS, P())
+        self._begin = self._compile(
+            self._tables_and_zeros, (_GRADIENT, _WEIGHTS), (_WEIGHTS, _GRADIENT, P()), donate=(0,)
+        )
+        self._screen = self._compile(_screen, (_WEIGHTS, P(), _MICRO_BATCH), (_BITS, P()))
+        self._add_pull = self._compile(
+            add_pull, (_GRADIENT, _GRADIENT, _WEIGHTS, P()), _GRADIENT, donate=(0,)
         )
         self._adder = functools.cache(self._compile_adder)
 
@@ -114,33 +145,49 @@ class Stepper:
                 With None, only the sums are computed.
             residuals: On the host, or on the mesh's devices under any sharding, where they stay.
         """
+        alpha = self._put(np.float32(alpha), P())
+        (rounded, cost), partial, sums = self._begin(gradient, weights)
+        tables = _Tables(weights if rounded is None else rounded, cost)
+        for batch, bits, active in self._screened(tables.weights, residuals):
+            rows = self._tokens * self._layers
+            add = self._adder(list_capacity(int(jax.device_get(active)), rows, self._features))
+            partial, sums = add(partial, sums, tables, self._normalisation, batch, bits, alpha)
+        if partial is not None:
+            gradient = self._add_pull(*partial, weights.decoder, alpha)
+        return gradient, jax.device_get(sums)
+
+    def _screened(
+        self, weights: Weights, residuals: Float[np.ndarray | Array, "T L d"]
+    ) -> Iterator[tuple[_MicroBatch, UInt32[Array, "L T W"], Int[Array, ""]]]:
+        """Keeps one micro-batch ahead, so that the devices have work while a count is read."""
         size = self._tokens * self._mesh.shape[DATA]
-        parts = []
+        waiting = []
         for start in range(0, len(residuals), size):
-            inputs = self._micro_batch(residuals, start, size)
-            mask = self._split(np.arange(start, start + size) < len(residuals))
-            x, bits, active = self._screen(weights, self._normalisation, inputs, mask)
-            capacity = list_capacity(int(active), self._tokens * self._layers, self._features)
-            add = self._adder(capacity)
-            gradient, sums = add(gradient, start == 0, weights, x, mask, bits, float(alpha))
-            parts.append(sums)
-        total = jax.tree.map(lambda *terms: np.sum(terms, axis=0), *jax.device_get(parts))
-        return gradient, total
+            batch = self._micro_batch(residuals, start, size)
+            waiting.append((batch, *self._screen(weights, self._normalisation, batch)))
+            if start > 0:
+                yield waiting.pop(0)
+        yield from waiting
 
     def _micro_batch(
         self, residuals: Float[np.ndarray | Array, "T L d"], start: int, size: int
-    ) -> Float[Array, "size L d"]:
+    ) -> _MicroBatch:
+        count = min(size, len(residuals) - start)
         if isinstance(residuals, jax.Array):
-            return _rows(residuals, start, size, NamedSharding(self._mesh, P(DATA)))
-        batch = residuals[start : start + size]
-        if len(batch) < size:
-            batch = np.pad(batch, ((0, size - len(batch)), (0, 0), (0, 0)))
-        return self._split(batch)
+            first = self._put(np.int32(start), P())
+            rows = _rows(residuals, first, size, NamedSharding(self._mesh, P(DATA)))
+        elif count == size:
+            rows = self._put(residuals[start : start + size], P(DATA))
+        else:
+            padded = np.pad(residuals[start:], ((0, size - count), (0, 0), (0, 0)))
+            rows = self._put(padded, P(DATA))
+        return _MicroBatch(rows, self._put(np.int32(count), P()))
 
-    def _split(self, array: Shaped[np.ndarray, "T ..."]) -> Shaped[Array, "T ..."]:
-        """Every host has the whole array, and gives each of its devices that device's tokens."""
-        sharding = NamedSharding(self._mesh, P(DATA))
-        return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
+    def _put(self, array: Shaped[ArrayLike, "..."], spec: P) -> Shaped[Array, "..."]:
+        """Every host has the whole array, and gives each of its devices that device's share."""
+        whole = np.asarray(array)
+        sharding = NamedSharding(self._mesh, spec)
+        return jax.make_array_from_callback(whole.shape, sharding, whole.__getitem__)
 
     def _compile(
         self, function: Callable, inputs: Any, outputs: Any, donate: tuple[int, ...] = ()
@@ -148,12 +195,26 @@ class Stepper:
         sharded = jax.shard_map(
             function, mesh=self._mesh, in_specs=inputs, out_specs=outputs, check_vma=False
         )
-        return jax.jit(sharded, donate_argnums=donate)
+        # An argument that is not read is still kept, for its buffer.
+        return jax.jit(sharded, donate_argnums=donate, keep_unused=True)
 
     def _compile_adder(self, capacity: int | None) -> Callable:
         add = functools.partial(_add_micro_batch, capacity=capacity, dictionary=self._dictionary)
-        inputs = _GRADIENT, P(), _WEIGHTS, _INPUTS, P(DATA), _BITS, P()
+        inputs = _GRADIENT, P(), _WEIGHTS, P(), _MICRO_BATCH, _BITS, P()
         return self._compile(add, inputs, (_GRADIENT, P()), donate=(0,))
+
+    def _tables_and_zeros(
+        self, buffer: Weights | None, weights: Weights
+    ) -> tuple[tuple[Weights | None, Float[Array, "L C"]], Gradient | None, Sums]:
+        """The fields of `_Tables`, but no copy of weights that need no rounding, and empty sums."""
+        rounded = None
+        if self._dtype != "float32":
+            rounded = optax.tree.cast(weights, self._dtype)._replace(bias=weights.bias)
+        gradient = None
+        if buffer is not None:
+            gradient = Gradient(optax.tree.zeros_like(buffer), jnp.zeros_like(buffer.bias))
+        sums = Sums.zeros(self._layers, self._settings.features)
+        return (rounded, self._dictionary.cost(weights.decoder)), gradient, sums
 
     def _initial_state(self) -> State:
         settings = self._settings
@@ -171,72 +232,75 @@ class Stepper:
 
 @functools.partial(jax.jit, static_argnames=("size", "sharding"))
 def _rows(
-    residuals: Float[Array, "T L d"], start: int, size: int, sharding: NamedSharding
+    residuals: Float[Array, "T L d"], start: Int[Array, ""], size: int, sharding: NamedSharding
 ) -> Float[Array, "size L d"]:
     rows = residuals.at[start + jnp.arange(size)].get(mode="fill", fill_value=0)
     return lax.with_sharding_constraint(rows, sharding)
 
 
 def _screen(
-    weights: Weights,
-    normalisation: Normalisation,
-    residuals: Float[Array, "T L d"],
-    real: Bool[Array, " T"],
-    dtype: str,
-) -> tuple[Float[Array, "L T d"], UInt32[Array, "L T W"], Int[Array, ""]]:
-    """The normalised input, its active features, and the most of them that a device has."""
-    x = normalisation(residuals)
-    bits = threshold.active_bits(x.astype(dtype), weights.encoder.astype(dtype), weights.bias)
-    bits = jnp.where(real[:, None], bits, 0)
-    return x, bits, lax.pmax(threshold.count_active(bits).sum(), (DATA, FEATURES))
+    weights: Weights, normalisation: Normalisation, batch: _MicroBatch
+) -> tuple[UInt32[Array, "L T W"], Int[Array, ""]]:
+    """The active features, and the most of them that a device has."""
+    x = normalisation(batch.residuals).astype(weights.encoder.dtype)
+    bits = threshold.active_bits(x, weights.encoder, weights.bias)
+    bits = jnp.where(batch.real[:, None], bits, 0)
+    counts = threshold.count_active(bits)
+    # A dense code can have more entries than an int32 holds.
+    active = jnp.where(counts.sum(dtype=jnp.float32) < 2**30, counts.sum(), 2**30)
+    return bits, lax.pmax(active, (DATA, FEATURES))
 
 
 def _add_micro_batch(
-    gradient: Weights | None,
-    first: Bool[Array, ""],
-    weights: Weights,
-    x: Float[Array, "L T d"],
-    real: Bool[Array, " T"],
+    gradient: Gradient | None,
+    so_far: Sums,
+    tables: _Tables,
+    normalisation: Normalisation,
+    batch: _MicroBatch,
     bits: UInt32[Array, "L T W"],
     alpha: Float[Array, ""],
     capacity: int | None,
     dictionary: ReluDictionary,
-) -> tuple[Weights | None, Sums]:
-    """Adds to `gradient`, or overwrites it if `first`. Without a `capacity`, the code is dense."""
-    gradient = jax.tree.map(lambda old: jnp.where(first, 0, old), gradient)
+) -> tuple[Gradient | None, Sums]:
+    """Adds to the gradient and to the sums. Without a `capacity`, the code is dense."""
+    x = normalisation(batch.residuals)
+    real = batch.real
     if capacity is None:
-        gradient, sums = _add_dense_tiles(gradient, weights, x, real, alpha, dictionary)
+        gradient, sums = _add_dense_tiles(gradient, tables, x, real, alpha, dictionary)
     else:
-        code = SparseCode.encode(dictionary, weights, x, bits, capacity)
-        gradient, sums = add_gradient(gradient, weights, code, x, real, alpha, dictionary)
+        code = SparseCode.encode(dictionary, tables.weights, x, bits, capacity)
+        gradient, sums = add_gradient(
+            gradient, tables.weights.decoder, tables.cost, code, x, real, alpha, dictionary
+        )
     sums = sums._replace(
         penalty=lax.psum(sums.penalty, FEATURES),
         fired=lax.all_gather(sums.fired, FEATURES, axis=1, tiled=True),
     )
-    return gradient, lax.psum(sums, DATA)
+    return gradient, optax.tree.add(so_far, lax.psum(sums, DATA))
 
 
 def _add_dense_tiles(
-    gradient: Weights | None,
-    weights: Weights,
+    gradient: Gradient | None,
+    tables: _Tables,
     x: Float[Array, "L T d"],
     real: Bool[Array, " T"],
     alpha: Float[Array, ""],
     dictionary: ReluDictionary,
-) -> tuple[Weights | None, Sums]:
+) -> tuple[Gradient | None, Sums]:
     layers, tokens, width = x.shape
-    tiles = math.ceil(tokens * weights.bias.size / _DENSE_ELEMENTS)
+    weights, cost = tables
+    tiles = math.ceil(tokens * weights.bias.size / tuning.STEP().dense_elements)
     padding = (0, -tokens % tiles)
     x = jnp.pad(x, ((0, 0), padding, (0, 0)))
     x = x.reshape(layers, tiles, -1, width).swapaxes(0, 1)
     real = jnp.pad(real, padding).reshape(tiles, -1)
 
     def add(
-        gradient: Weights | None, tile: tuple[Float[Array, "L t d"], Bool[Array, " t"]]
-    ) -> tuple[Weights | None, Sums]:
+        gradient: Gradient | None, tile: tuple[Float[Array, "L t d"], Bool[Array, " t"]]
+    ) -> tuple[Gradient | None, Sums]:
         inputs, mask = tile
         code = DenseCode.encode(dictionary, weights, inputs, mask)
-        return add_gradient(gradient, weights, code, inputs, mask, alpha, dictionary)
+        return add_gradient(gradient, weights.decoder, cost, code, inputs, mask, alpha, dictionary)
 
     gradient, sums = lax.scan(add, gradient, (x, real))
     return gradient, jax.tree.map(lambda stacked: stacked.sum(axis=0), sums)

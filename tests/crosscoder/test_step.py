@@ -15,7 +15,9 @@ from latent_jax.crosscoder import ReluDictionary, TrainSettings, code, model, st
 from latent_jax.crosscoder.mesh import training_mesh
 from latent_jax.crosscoder.step import Stepper
 from latent_jax.errors import InputError
+from latent_kernels import tuning
 from tests.crosscoder.reference import identity_normalisation, literal_loss, random_weights
+from tests.kernels.versions import retune
 
 LAYERS = 3
 FEATURES = 200
@@ -57,8 +59,7 @@ def test_loss_and_gradient_equal_dense_autodiff_at_any_activity(form, monkeypatc
         return capacity
 
     monkeypatch.setattr(step, "list_capacity", spy)
-    monkeypatch.setattr(step, "_DENSE_ELEMENTS", 7000)
-    monkeypatch.setattr(code, "_LEAST_ROOM", 2 if form == "target" else 64)
+    retune(monkeypatch, tuning.STEP, dense_elements=7000, least_room=2 if form == "target" else 64)
     stepper = make_stepper(decoder=form)
     for seed, offset in enumerate([-50, -2.8, -2.2, -2.0, -1, 50]):
         rng = np.random.default_rng(seed)

@@ -10,11 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.experimental.pallas import mosaic_gpu as plgpu
-from jax.experimental.pallas import tpu as pltpu
 
-from latent_kernels import backends, threshold
+from latent_kernels import backends, threshold, tuning
 from latent_kernels.threshold import gpu, tpu, xla
+from tests.kernels.versions import assert_lowers, retune, version
 
 BACKENDS = ["xla", "gpu", "tpu"]
 KINDS = ["layers", "tokens"]
@@ -22,16 +21,7 @@ KINDS = ["layers", "tokens"]
 PAPER_WIDTHS = [1536, 3584, 5120]
 
 
-def kernel(backend, name):
-    """The function on real hardware if it is here, and interpreted otherwise."""
-    function = getattr({"xla": xla, "gpu": gpu, "tpu": tpu}[backend], name)
-    if backend in ("xla", backends.native_backend()):
-        return function
-    if backend == "tpu":
-        return functools.partial(function, interpret=pltpu.InterpretParams())
-    if not hasattr(plgpu, "InterpretGPUParams"):
-        pytest.skip("this release of jax cannot interpret Mosaic GPU")
-    return functools.partial(function, interpret=plgpu.InterpretGPUParams())
+kernel = functools.partial(version, threshold)
 
 
 def draw(layers, tokens, features, width, dtype=jnp.float32):
@@ -43,7 +33,8 @@ def draw(layers, tokens, features, width, dtype=jnp.float32):
 
 
 def unpack(bits):
-    planes = np.asarray(bits)[:, :, None] >> np.arange(32, dtype=np.uint32)[:, None] & 1
+    blocks = np.asarray(bits).reshape(*bits.shape[:2], -1, 1, 8)
+    planes = blocks >> np.arange(32, dtype=np.uint32)[:, None] & 1
     return planes.reshape(*bits.shape[:2], -1).astype(bool)
 
 
@@ -63,11 +54,18 @@ def literal_levels(code, bounds, limit, kind):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(
-    ("shape", "dtype"), [((2, 5, 70, 9), jnp.bfloat16), ((1, 131, 2048, 40), jnp.float32)]
+    ("shape", "dtype"), [((2, 5, 70, 9), jnp.bfloat16), ((1, 131, 512, 40), jnp.float32)]
 )
 def test_bits_mark_the_active_features(backend, shape, dtype):
     inputs, code = draw(*shape, dtype)
     assert_bits_match(jax.jit(kernel(backend, "active_bits"))(*inputs), code)
+
+
+def test_gpu_bits_over_several_runs_and_groups(monkeypatch):
+    monkeypatch.setattr(gpu, "RUN", 2)
+    monkeypatch.setattr(gpu, "GROUP", 2)
+    inputs, code = draw(1, 520, 1024, 192, jnp.bfloat16)
+    assert_bits_match(jax.jit(kernel("gpu", "active_bits"))(*inputs), code)
 
 
 def test_tpu_bits_over_several_blocks(monkeypatch):
@@ -88,10 +86,10 @@ def test_levels_follow_their_definition(backend, kind, monkeypatch):
     np.testing.assert_array_equal(jax.jit(function)(*inputs, jnp.int32(bounds)), expected)
 
 
-@pytest.mark.parametrize("elements", [1, 3000])
+@pytest.mark.parametrize("elements", [1, 2**16])
 def test_xla_results_do_not_depend_on_the_tile(elements, monkeypatch):
-    monkeypatch.setattr(xla, "tile_elements", lambda: elements)
-    inputs, code = draw(3, 50, 300, 12)
+    retune(monkeypatch, tuning.THRESHOLD, tile_elements=elements)
+    inputs, code = draw(3, 50, 1300, 12)
     assert_bits_match(xla.active_bits(*inputs), code)
     bounds = np.array([0, 20, 50])
     for kind in KINDS:
@@ -99,10 +97,10 @@ def test_xla_results_do_not_depend_on_the_tile(elements, monkeypatch):
         np.testing.assert_array_equal(levels, literal_levels(code, bounds, 3, kind))
 
 
-@pytest.mark.parametrize("density", [0.0, 0.02, 0.5, 1.0])
+@pytest.mark.parametrize("density", [0.0, 0.002, 0.02, 0.5, 1.0])
 def test_compaction_lists_every_set_bit_by_token_and_layer(density):
-    active = np.random.default_rng(0).random((3, 7, 32, 5)) < density
-    bits = (active << np.arange(32)[:, None]).sum(axis=2).astype(np.uint32)
+    active = np.random.default_rng(0).random((3, 7, 3, 32, 8)) < density
+    bits = (active << np.arange(32)[:, None]).sum(axis=3).astype(np.uint32).reshape(3, 7, -1)
     active = active.reshape(3, 7, -1)
     listed = jax.jit(threshold.compact, static_argnums=1)(bits, active.size)
     layers, tokens, features = np.asarray(listed)[:, : active.sum()]
@@ -144,9 +142,7 @@ def paper_calls(module, width, dtype=jnp.float32):
 @pytest.mark.parametrize(("width", "dtype"), [(1536, jnp.bfloat16), (5120, jnp.float32)])
 def test_kernels_lower_at_the_papers_shapes(module, platform, width, dtype):
     for function, shapes in paper_calls(module, width, dtype):
-        checks = [jax.export.DisabledSafetyCheck.custom_call("mosaic_gpu_v2")]
-        exported = jax.export.export(function, platforms=[platform], disabled_checks=checks)
-        assert "custom_call" in exported(*shapes).mlir_module()
+        assert_lowers(function, shapes, platform)
 
 
 def test_xla_never_holds_the_whole_code():
@@ -158,6 +154,7 @@ def test_xla_never_holds_the_whole_code():
 def test_gpu_blocks_fit_on_the_chip():
     # Hopper has 227 KiB of shared memory for a block, and 255 registers for each of 128 threads.
     assert gpu.STAGES * (gpu.ROWS + gpu.COLUMNS) * gpu.SWIZZLE <= 227 * 1024 // 2
+    assert gpu.STAGES * (gpu.TOKENS + gpu.BLOCK) * gpu.SWIZZLE <= 227 * 1024
     product_and_running_total = 2 * gpu.ROWS * gpu.COLUMNS // 128
     assert product_and_running_total <= 255 - 64
 

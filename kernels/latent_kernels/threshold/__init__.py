@@ -16,17 +16,8 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from latent_kernels.backends import Backend, choose_backend
 from latent_kernels.threshold.layout import compact, count_active
-from latent_kernels.threshold.xla import tile_elements
 
-__all__ = [
-    "MOST_DOCUMENTS",
-    "LevelKind",
-    "active_bits",
-    "compact",
-    "count_active",
-    "levels",
-    "tile_elements",
-]
+__all__ = ["MOST_DOCUMENTS", "LevelKind", "active_bits", "compact", "count_active", "levels"]
 
 LevelKind = Literal["layers", "tokens"]
 # In one call of `levels`: a TPU keeps a sum for each document on the chip.

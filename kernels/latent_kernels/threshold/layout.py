@@ -1,7 +1,7 @@
 """The packed form of a sparse code, which every back end shares.
 
-With W words to a token and layer, bit b of word w stands for feature b * W + w. Packing is then
-an elementwise OR of whole tiles, with no movement between vector lanes.
+Each block of 256 features has 8 words, and bit b of its word w stands for its feature 8 b + w.
+Packing is then an elementwise OR of slices of a product, with no movement between vector lanes.
 """
 
 import jax.numpy as jnp
@@ -9,6 +9,8 @@ from jax import lax
 from jaxtyping import Array, Float, Int, UInt32
 
 BITS = 32
+WORDS = 8
+BLOCK = BITS * WORDS
 
 
 def pad_axis(array: Array, axis: int, multiple: int) -> Array:
@@ -38,15 +40,31 @@ def compact(
     The lists have length `capacity`. Past the last set bit they hold arbitrary indices, none
     negative; set bits past the capacity are left out, so size it with `count_active`.
     """
-    layers, _, words = bits.shape
-    flat = bits.swapaxes(0, 1).ravel()
-    counts = _popcount(flat)
+    layers, tokens, _ = bits.shape
+    blocks = bits.reshape(layers, tokens, -1, WORDS)
+    counts = _popcount(blocks).sum(axis=-1).swapaxes(0, 1).ravel()
     starts = counts.cumsum() - counts
-    words_begun = jnp.zeros(capacity, jnp.int32).at[starts].add(1, mode="drop")
-    index = words_begun.cumsum() - 1  # The word that holds each set bit.
-    bit = _nth_set_bit(flat[index], jnp.arange(capacity) - starts[index])
-    row, word = jnp.divmod(index, words)
-    return row % layers, row // layers, bit * words + word
+    marks = jnp.where(counts > 0, starts, capacity)
+    begun = jnp.zeros(capacity, jnp.int32).at[marks].set(jnp.arange(len(marks)), mode="drop")
+    index = lax.cummax(begun)  # The block that holds each set bit.
+    row, block = jnp.divmod(index, blocks.shape[2])
+    token, layer = jnp.divmod(row, layers)
+    words = blocks.at[layer, token, block].get(mode="promise_in_bounds")
+    feature = _nth_feature(words, jnp.arange(capacity) - starts[index])
+    return layer, token, block * BLOCK + feature
+
+
+def _nth_feature(block: UInt32[Array, "N WORDS"], n: Int[Array, " N"]) -> Int[Array, " N"]:
+    """The feature of a block's set bit n, counting through one word after another."""
+    position = jnp.zeros_like(n)
+    word = block[:, 0]
+    for following in range(1, WORDS):
+        count = _popcount(word)
+        beyond = n >= count
+        n = jnp.where(beyond, n - count, n)
+        position += beyond
+        word = jnp.where(beyond, block[:, following], word)
+    return _nth_set_bit(word, n) * WORDS + position
 
 
 def _nth_set_bit(word: UInt32[Array, " N"], n: Int[Array, " N"]) -> Int[Array, " N"]:

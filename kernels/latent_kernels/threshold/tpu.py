@@ -10,7 +10,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from jaxtyping import Array, Float, Int, UInt32
 
-from latent_kernels.threshold.layout import BITS, pad_axis, pad_features
+from latent_kernels.threshold.layout import BITS, WORDS, pad_axis, pad_features
 
 LANES = 128
 SUBLANES = 8
@@ -40,6 +40,8 @@ def active_bits(
     weights, bias = pad_features(weights, bias, BITS * LANES)
     words = bias.shape[1] // BITS
     tiles = words // LANES
+    weights = _by_bit(weights)
+    bias = _by_bit(bias)
     bits = pl.pallas_call(
         _bits_kernel,
         out_shape=jax.ShapeDtypeStruct((layers, x.shape[1], words), jnp.int32),
@@ -60,6 +62,12 @@ def active_bits(
         interpret=interpret,
     )(x, weights, bias[:, None])
     return lax.bitcast_convert_type(bits[:, :tokens], jnp.uint32)
+
+
+def _by_bit(features: Float[Array, "L C ..."]) -> Float[Array, "L C ..."]:
+    """Brings together the features that share a bit, so that they fill whole vectors."""
+    blocks = features.reshape(len(features), -1, BITS, WORDS, *features.shape[2:])
+    return blocks.swapaxes(1, 2).reshape(features.shape)
 
 
 def _bits_kernel(x: Ref, weights: Ref, bias: Ref, bits: Ref) -> None:

@@ -9,41 +9,37 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt32
 
-from latent_kernels.threshold.layout import BITS, pad_features
-
-
-def tile_elements() -> int:
-    """The size of a tile: it stays in a CPU's cache, or keeps an accelerator busy."""
-    return 2**21 if jax.default_backend() == "cpu" else 2**26
+from latent_kernels import tuning
+from latent_kernels.threshold.layout import BITS, BLOCK, WORDS, pad_features
 
 
 def active_bits(
     x: Float[Array, "L T d"], weights: Float[Array, "L C d"], bias: Float[Array, "L C"]
 ) -> UInt32[Array, "L T W"]:
-    weights, bias = pad_features(weights, bias, BITS)
+    weights, bias = pad_features(weights, bias, BLOCK)
     layers, tokens, width = x.shape
-    words = bias.shape[1] // BITS
-    # A tile supplies `planes` of the 32 bits of every word in a layer.
-    fitting = max(1, tile_elements() // ((tokens + width) * words))
-    planes = min(BITS, 2 ** int(math.log2(fitting)))
+    blocks = bias.shape[1] // BLOCK
+    fitting = max(1, tuning.THRESHOLD().tile_elements // ((tokens + width) * BLOCK))
+    size = max(count for count in range(1, fitting + 1) if blocks % count == 0)
 
-    def pack_layer(layer: Array) -> Array:
+    def add_layer(layer: Array, bits: Array) -> Array:
         inputs = x[layer]
 
-        def add_tile(tile: Array, packed: Array) -> Array:
-            product, offset = _tile(inputs, weights, bias, layer, tile, planes * words)
-            products = jnp.split(product, planes, axis=1)
-            offsets = jnp.split(offset, planes)
-            bits = (
-                (products[plane] + offsets[plane] > 0).astype(jnp.uint32) << plane
-                for plane in range(planes)
+        def add_tile(tile: Array, bits: Array) -> Array:
+            product, offset = _tile(inputs, weights, bias, layer, tile, size * BLOCK)
+            product = product.reshape(tokens, size, BITS, WORDS)
+            offset = offset.reshape(size, BITS, WORDS)
+            planes = (
+                (product[:, :, bit] + offset[:, bit] > 0).astype(jnp.uint32) << bit
+                for bit in range(BITS)
             )
-            first = jnp.asarray(tile * planes, jnp.uint32)
-            return packed | functools.reduce(operator.or_, bits) << first
+            packed = functools.reduce(operator.or_, planes).reshape(1, tokens, -1)
+            return lax.dynamic_update_slice(bits, packed, (layer, 0, tile * size * WORDS))
 
-        return lax.fori_loop(0, BITS // planes, add_tile, jnp.zeros((tokens, words), jnp.uint32))
+        return lax.fori_loop(0, blocks // size, add_tile, bits)
 
-    return lax.map(pack_layer, jnp.arange(layers))
+    bits = jnp.zeros((layers, tokens, blocks * WORDS), jnp.uint32)
+    return lax.fori_loop(0, layers, add_layer, bits)
 
 
 def levels(
@@ -57,7 +53,8 @@ def levels(
     layers, tokens, _ = x.shape
     features = bias.shape[1]
     documents = len(bounds) - 1
-    size = min(features, 2 ** int(math.log2(max(128, tile_elements() // tokens))))
+    fitting = max(128, tuning.THRESHOLD().tile_elements // tokens)
+    size = min(features, 2 ** int(math.log2(fitting)))
     weights, bias = pad_features(weights, bias, size)
     owner = jnp.searchsorted(bounds, jnp.arange(tokens), side="right") - 1
     pool = functools.partial(jax.ops.segment_sum, segment_ids=owner, num_segments=documents)

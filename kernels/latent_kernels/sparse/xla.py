@@ -1,4 +1,4 @@
-"""Products with a stack of sparse matrices, one for each layer.
+"""Sparse products in plain XLA.
 
 Rows are cut into segments of a few entries. XLA fuses a segment's gathers and multiplications
 into one vectorised pass, which is several times as fast as scattering each entry. The loops stop
@@ -13,58 +13,40 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from latent_kernels.threshold import tile_elements
+from latent_kernels import tuning
+from latent_kernels.sparse.pattern import Pattern
 
-_SEGMENT = 8
-
-
-class Pattern(NamedTuple):
-    """Row r of layer l holds the entries from starts[l, r] up to ends[l, r].
-
-    Layers may share entries: that is how a code is decoded at every later layer without a copy.
-    """
-
-    starts: Int[Array, "L R"]
-    ends: Int[Array, "L R"]
-    columns: Int[Array, " N"]
-
-    @classmethod
-    def from_counts(cls, counts: Int[Array, "L R"], columns: Int[Array, " N"]) -> "Pattern":
-        """The pattern of entries that are ordered by row, and then by layer."""
-        ends = counts.T.ravel().cumsum().reshape(counts.T.shape).T
-        return cls(ends - counts, ends, columns)
-
-    def cumulative(self) -> "Pattern":
-        """Each layer also holds the entries of all the layers before it."""
-        return self._replace(starts=jnp.broadcast_to(self.starts[0], self.starts.shape))
+type _Sums = tuple[Float[Array, "L R d"], Float[Array, "L R"]]
 
 
 def add_product(
-    total: Float[Array, "L R d"],
+    total: Float[Array, "L R d"] | None,
     pattern: Pattern,
     values: Float[Array, " N"],
     table: Float[Array, "L M d"],
-) -> Float[Array, "L R d"]:
-    """total[l, r] + Σ values[n] table[l, columns[n]], over the entries n of row r of layer l."""
-
-    def add(total: Float[Array, "L R d"], tile: _Tile) -> Float[Array, "L R d"]:
+) -> _Sums:
+    def add(carry: _Sums, tile: _Tile) -> _Sums:
+        total, sums = carry
         scale = jnp.where(tile.real, _take(values, tile.entries), 0)
         terms = (
-            scale[:, slot, None] * _take(table, tile.columns[:, slot]) for slot in range(_SEGMENT)
+            scale[:, slot, None] * _take(table, tile.columns[:, slot])
+            for slot in range(scale.shape[1])
         )
         # Flattening `total` instead would stop XLA from updating it in place.
         rows = jnp.divmod(tile.rows, total.shape[1])
-        return total.at[rows].add(sum(terms), mode="promise_in_bounds")
+        total = total.at[rows].add(sum(terms), mode="promise_in_bounds")
+        return total, sums.at[rows].add(scale.sum(axis=1), mode="promise_in_bounds")
 
-    return _fold(add, total, pattern, table.shape)
+    sums = jnp.zeros(pattern.starts.shape, jnp.float32)
+    if total is None:
+        total = jnp.zeros((*sums.shape, table.shape[2]), jnp.float32)
+    return _fold(add, (total, sums), pattern, table.shape)
 
 
 def sample_product(
     pattern: Pattern, left: Float[Array, "L R d"], right: Float[Array, "L M d"]
 ) -> Float[Array, " N"]:
-    """Σ left[l, r] · right[l, columns[n]] for each entry n, over the rows (l, r) that hold it."""
-    # XLA writes the products out before it sums them, so each row is first folded on itself.
-    parts = math.gcd(right.shape[2], 4)
+    parts = math.gcd(right.shape[2], tuning.SPARSE().folds)
 
     def add(total: Float[Array, " N"], tile: _Tile) -> Float[Array, " N"]:
         products = sum(
@@ -72,7 +54,10 @@ def sample_product(
             * _take(right, tile.columns * parts + part, parts)
             for part in range(parts)
         )
-        dots = jnp.dot(products, jnp.ones(right.shape[2] // parts), precision="highest")
+        if parts == 1:
+            dots = products.sum(axis=-1)
+        else:
+            dots = jnp.dot(products, jnp.ones(right.shape[2] // parts), precision="highest")
         return total.at[tile.entries].add(jnp.where(tile.real, dots, 0), mode="promise_in_bounds")
 
     return _fold(add, jnp.zeros(len(pattern.columns)), pattern, right.shape)
@@ -87,28 +72,29 @@ class _Tile(NamedTuple):
     real: Bool[Array, "S K"]
 
 
-def _fold(
-    add: Callable[[Array, _Tile], Array],
-    total: Array,
+def _fold[Total](
+    add: Callable[[Total, _Tile], Total],
+    total: Total,
     pattern: Pattern,
     table_shape: tuple[int, ...],
-) -> Array:
+) -> Total:
     """Folds `add` over the pattern's segments, a tile at a time."""
     layers, columns, width = table_shape
+    length = tuning.SPARSE().segment
     rows_per_layer = pattern.starts.shape[1]
     starts = pattern.starts.ravel()
     ends = pattern.ends.ravel()
-    segments = (ends - starts + _SEGMENT - 1) // _SEGMENT
+    segments = (ends - starts + length - 1) // length
     first_segment = segments.cumsum() - segments
-    most_segments = layers * (len(pattern.columns) // _SEGMENT + rows_per_layer)
-    size = max(1, min(len(starts), tile_elements() // (4 * width)))
+    most_segments = layers * (len(pattern.columns) // length + rows_per_layer)
+    size = max(1, min(len(starts), tuning.SPARSE().tile_elements // width))
     rows_begun = jnp.zeros(most_segments + size, jnp.int32).at[first_segment].add(1)
     row_of_segment = rows_begun.cumsum() - 1
 
-    def add_tile(index: Array, total: Array) -> Array:
+    def add_tile(index: Array, total: Total) -> Total:
         rows = lax.dynamic_slice_in_dim(row_of_segment, index * size, size)
         within = index * size + jnp.arange(size) - _take(first_segment, rows)
-        entries = (_take(starts, rows) + within * _SEGMENT)[:, None] + jnp.arange(_SEGMENT)
+        entries = (_take(starts, rows) + within * length)[:, None] + jnp.arange(length)
         real = entries < _take(ends, rows)[:, None]
         entries = jnp.where(real, entries, 0)
         offset = rows[:, None] // rows_per_layer * columns
@@ -120,6 +106,7 @@ def _fold(
 
 
 def _take(table: Array, indices: Array, parts: int = 1) -> Array:
-    """Items of a vector, or rows of a stack of matrices, with each row cut into `parts`."""
+    """Items of a vector, or float32 rows of a stack of matrices, each cut into `parts`."""
     flat = table if table.ndim == 1 else table.reshape(-1, table.shape[2] // parts)
-    return flat.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    taken = flat.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return taken if table.ndim == 1 else taken.astype(jnp.float32)
