@@ -106,7 +106,10 @@ def _in_order(
     """Merges the lists of all blocks."""
     places, strengths = map(np.hstack, zip(*pages, strict=True))
     real = np.arange(places.shape[1]) < totals[:, None]
-    tokens, features = np.divmod(places[real], block_features)
-    features += np.repeat(block_features * np.arange(len(totals), dtype=np.int32), totals)
+    places = places[real]
+    tokens = places // block_features
+    first_features = block_features * np.arange(len(totals), dtype=np.int32)
+    features = places - tokens * block_features + first_features.repeat(totals)
     order = np.argsort(tokens, kind="stable")
-    return Firings(rows[tokens[order]].astype(int), features[order], strengths[real][order])
+    in_order = rows.astype(int).repeat(np.bincount(tokens, minlength=len(rows)))
+    return Firings(in_order, features.take(order), strengths[real].take(order))

@@ -18,18 +18,12 @@ from jax.sharding import Mesh
 from latent_jax import hosts
 from latent_jax.crosscoder import data
 from latent_jax.crosscoder.loss import Sums
-from latent_jax.crosscoder.mesh import DATA, feature_shardings, training_mesh
+from latent_jax.crosscoder.mesh import feature_shardings, training_mesh
 from latent_jax.crosscoder.model import Crosscoder, rescale
 from latent_jax.crosscoder.prefetch import prefetch
 from latent_jax.crosscoder.settings import TrainSettings
 from latent_jax.crosscoder.sources import Source, Stored
-from latent_jax.crosscoder.step import (
-    State,
-    Stepper,
-    micro_batch_tokens,
-    require_memory,
-    training_bytes,
-)
+from latent_jax.crosscoder.step import State, Stepper, require_memory, training_bytes
 from latent_jax.crosscoder.tracking import History, Tracker, mean_loss, summarise
 from latent_jax.errors import InputError
 from latent_jax.progress import progress_bar
@@ -102,7 +96,7 @@ def train_from(
     def measure(rows: data.Rows) -> Sums:
         parts = np.split(rows, range(settings.batch_tokens, len(rows), settings.batch_tokens))
         sums = (
-            jax.device_get(stepper.accumulate(None, state.weights, batch, 0.0)[1])
+            stepper.accumulate(None, state.weights, batch, 0.0)[1]
             for batch in prefetch(held, parts, mesh)
         )
         return functools.reduce(lambda total, more: jax.tree.map(np.add, total, more), sums)
@@ -132,18 +126,16 @@ def train_from(
         for step in steps:
             alpha = tracker.alpha(settings)
             gradient, sums = stepper.accumulate(gradient, state.weights, drawn.pop(), alpha)
+            # Weights are saved only once they have given a finite loss.
+            _require_finite(sums, step)
             if store is not None and step > 0 and step % checkpoint_every == 0:
-                _require_finite(sums, step)  # Weights are saved only if they give a finite loss.
                 store.save(state, tracker)
             if step % probe_every == 0:
-                _require_finite(sums, step)
                 tracker.record("held_out", settings, measure(probe_rows))
                 watcher.show(tracker.history)
             state = stepper.update(state, gradient)
             drawn.extend(itertools.islice(batches, 1))
             # The devices have their next work by now, and do it while the host takes note.
-            sums = jax.device_get(sums)
-            _require_finite(sums, step)
             tracker.advance(settings, sums)
             bar.update()
         del gradient
@@ -187,13 +179,8 @@ def batch_bytes(settings: TrainSettings, layers: int, width: int, itemsize: int)
         itemsize: The bytes of one number in the source's activations.
     """
     residuals = settings.batch_tokens * layers * width * itemsize
-    row_numbers = 8 * settings.batch_tokens
-    # Each micro-batch leaves a count for every layer and feature, and they are stacked to be added.
-    mesh = training_mesh(settings.features)
-    micro_batch = micro_batch_tokens(settings, layers, mesh) * mesh.shape[DATA]
-    counts = 2 * math.ceil(settings.batch_tokens / micro_batch) * 4 * layers * settings.features
-    # The row numbers are gone before the counts come.
-    return residuals + max(row_numbers, counts)
+    row_numbers = 3 * 8 * settings.batch_tokens  # Of two batches, and a copy for the readers
+    return residuals + row_numbers
 
 
 def _require_finite(sums: Sums, step: int) -> None:

@@ -9,6 +9,7 @@ from .checkpoint import preview_checkpoint as preview_checkpoint
 from .generation import cache_bytes as cache_bytes
 from .model import LanguageModel as LanguageModel
 from .model import load_model as load_model
+from .packed_model import tokens_per_device as tokens_per_device
 from .parameters import count_parameters as count_parameters
 from .sharding import Placement as Placement
 from .sharding import place as place

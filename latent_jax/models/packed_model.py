@@ -20,6 +20,7 @@ from latent_jax.models.parameters import count_parameters
 from latent_jax.models.sharding import place
 from latent_jax.models.weights.on_devices import Weights
 from latent_jax.text.packing import Chunk, Tokens, pack, round_up_to_multiple
+from latent_kernels import tuning
 
 TokenIds = Sequence[int] | Int[ArrayLike, "t"]
 Edit = Callable[[int, Float[Array, "t d"]], Float[Array, "t d"]]
@@ -57,7 +58,8 @@ class PackedModel:
             self.check_ids(sequence)
         lanes = self.forward.lanes
         longest = max(map(len, sequences), default=0)
-        preferred = self._tokens_per_device() * self.mesh.shape["data"] // lanes
+        each = tokens_per_device(self.architecture.width, self.weights.streamed)
+        preferred = each * self.mesh.shape["data"] // lanes
         needed = math.ceil(min_tokens / lanes) + longest
         capacity = round_up_to_multiple(max(preferred, needed), self.forward.tuned.lane_multiple)
         return pack(sequences, capacity, lanes, share_prefixes)
@@ -150,8 +152,10 @@ class PackedModel:
             )
         return ids
 
-    def _tokens_per_device(self) -> int:
-        tuned = self.forward.tuned
-        wanted = tuned.streamed_chunk_tokens if self.weights.streamed else tuned.chunk_tokens
-        affordable = devices.device_memory() // (_STREAM_COPIES * 4 * self.architecture.width)
-        return min(wanted, affordable)
+
+def tokens_per_device(width: int, streamed: bool) -> int:
+    """About how many tokens of a full chunk each device has."""
+    tuned = tuning.MODEL_PASS()
+    wanted = tuned.streamed_chunk_tokens if streamed else tuned.chunk_tokens
+    affordable = devices.device_memory() // (_STREAM_COPIES * 4 * width)
+    return min(wanted, affordable)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from latent_jax.crosscoder import Crosscoder
 from latent_jax.oracle import Oracle, lexical
@@ -102,19 +102,28 @@ def _by_patterns(
 ) -> Iterator[Row]:
     choices = [lexical.proposals(row["spans"]) for row in features]
     places = _find_patterns(texts, set().union(*choices))
+    occurrences = {
+        description: np.bincount(texts.documents[rows] % _HALVES, minlength=_HALVES).tolist()
+        for description, rows in places.items()
+    }
     for descriptions, halves in zip(choices, draws, strict=True):
         best: Row = {}
         best_recall = -1.0
         for description in descriptions:
             rows = places[description]
-            fitting, fresh = (draw.evidence(np.isin(draw.rows, rows)) for draw in halves)
-            even, odd = np.bincount(texts.documents[rows] % _HALVES, minlength=_HALVES).tolist()
+            fitting, fresh = (draw.evidence(_among(draw.rows, rows)) for draw in halves)
+            even, odd = occurrences[description]
             threshold = thresholds.fit_threshold(fitting, precision)
             recall = 0.0 if threshold is None else thresholds.recall(fitting, threshold, even)
             if recall > _BETTER_RECALL * best_recall:
                 best = {"description": description, **_verify(fresh, threshold, odd)}
                 best_recall = recall
         yield best
+
+
+def _among(rows: Int[np.ndarray, " n"], ordered: Int[np.ndarray, " m"]) -> Bool[np.ndarray, " n"]:
+    """`np.isin`, without its pass over all of `ordered`."""
+    return ordered.searchsorted(rows, "right") > ordered.searchsorted(rows, "left")
 
 
 def _find_patterns(texts: _Texts, descriptions: set[str]) -> dict[str, Int[np.ndarray, " n"]]:

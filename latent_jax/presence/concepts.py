@@ -83,6 +83,7 @@ class Concepts:
         self._texts = [row["description"] for row in naming]
         column = {feature: index for index, feature in enumerate(self.numbers)}
         self._columns = [column[row["counted_as"]] for row in taking_part]
+        self._names_one = np.isin(self.features, self.numbers)
         self._plain = np.array([plain_text(text).casefold() for text in self._texts], str)
         self._with_word = collections.defaultdict(list)
         for index, text in enumerate(self._plain):
@@ -110,9 +111,10 @@ class Concepts:
         self, levels: Int[np.ndarray, "*documents features"]
     ) -> Int[np.ndarray, "*documents concepts"]:
         """A concept's level is the highest of its features'."""
-        merged = np.zeros((*levels.shape[:-1], len(self.numbers)), levels.dtype)
-        for feature, column in enumerate(self._columns):
-            np.maximum(merged[..., column], levels[..., feature], out=merged[..., column])
+        merged = levels.compress(self._names_one, axis=-1)
+        for feature in np.flatnonzero(~self._names_one):
+            own = merged[..., self._columns[feature]]
+            np.maximum(own, levels[..., feature], out=own)
         return merged
 
     def text(self, premises: Sequence[int], conclusion: int) -> RuleText:

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from latent_jax.crosscoder import top_activations, top_spans
+from latent_jax.crosscoder.firings import firings
 from latent_jax.errors import InputError
+from latent_kernels import tuning
 from tests.crosscoder.reference import integer_corpus, integer_crosscoder, literal_code
 
 
@@ -13,6 +15,23 @@ def literal_top(strength, documents, k):
             peaks[documents[row]] = strength[row], row
     ranked = sorted(peaks.values(), key=lambda peak: (-peak[0], peak[1]))
     return (ranked + [(0, -1)] * k)[:k]
+
+
+@pytest.fixture(autouse=True)
+def blocks_of_64_features(monkeypatch):
+    monkeypatch.setitem(tuning.FEEDING.values, "cpu", tuning.FEEDING()._replace(block_features=64))
+
+
+@pytest.mark.parametrize("offset", [-19, 0], ids=["sparse", "dense"])
+def test_firings_are_all_the_strengths_above_their_floors_in_order(offset):
+    rng = np.random.default_rng(0)
+    crosscoder = integer_crosscoder(rng, 3, 70, 8, offset)
+    x, documents = integer_corpus(rng, 3, 8)
+    floors = rng.integers(0, 3, 70)
+    strengths = literal_code(crosscoder, x).sum(axis=1)
+    found = map(np.hstack, zip(*firings(crosscoder, x, documents, floors), strict=True))
+    above = strengths > floors
+    np.testing.assert_array_equal(list(found), [*np.nonzero(above), strengths[above]])
 
 
 @pytest.mark.parametrize("offset", [-19, 0], ids=["sparse", "dense"])

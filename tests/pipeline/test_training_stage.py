@@ -11,6 +11,7 @@ from tensorboardX.proto.event_pb2 import Event
 import latent_jax as lj
 from latent_jax import devices, files, models, pipeline
 from latent_jax.crosscoder import spliced_losses
+from latent_jax.pipeline.stage import Place
 from latent_jax.pipeline.store.folder import RunFolder
 from latent_jax.soundness import LabelledRules
 from tests import tiny
@@ -77,6 +78,22 @@ def test_training_from_the_model_stores_no_activations_and_learns_as_well(
     assert ours["normalised_mse"] == pytest.approx(stored["normalised_mse"], rel=0.2)
     norms = (lj.load_crosscoder(folder).tap.median_norms for folder in (tmp_path, audit[0]))
     np.testing.assert_allclose(*norms, rtol=1e-5)
+
+
+def test_a_buffer_that_the_devices_cannot_hold_stays_on_the_host_and_trains_the_same(
+    tiny_model, tmp_path, monkeypatch
+):
+    changes = {"source": "model", "buffer_tokens": 4096, "steps": 18}
+    config = tiny.config(tiny_model, **{f"crosscoder__{key}": x for key, x in changes.items()})
+    pipeline.run("crosscoder", config, tmp_path / "devices")
+    assert pipeline.dry_run("crosscoder", config)[Place.DEVICE]["shuffle buffer"] == 4096 * 4 * 96
+
+    monkeypatch.setattr("latent_jax.pipeline.stages.training._FULLEST", 0)
+    monkeypatch.setattr("latent_jax.crosscoder.sources.DeviceBuffer", None)
+    assert pipeline.dry_run("crosscoder", config)[Place.HOST]["shuffle buffer"] == 4096 * 4 * 96
+    pipeline.run("crosscoder", config, tmp_path / "host")
+    ours, theirs = (tmp_path / name / "crosscoder.safetensors" for name in ("host", "devices"))
+    assert ours.read_bytes() == theirs.read_bytes()
 
 
 def test_traces_resume_and_the_crosscoder_learns_from_them(tiny_model, tmp_path, monkeypatch):

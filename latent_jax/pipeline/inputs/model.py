@@ -100,12 +100,15 @@ class Model(Identified):
         if "loaded" in vars(self):
             self.loaded.weights.release()
 
-    def weights_need(self) -> Need:
+    def placement(self) -> models.Placement:
         architecture = self.preview.architecture
         settings = self._settings
-        placement = models.place(
+        return models.place(
             architecture, np.dtype(self.dtype), settings.stream_layers, settings.shards
         )
+
+    def weights_need(self) -> Need:
+        placement = self.placement()
         what = "model, a block at a time" if placement.streamed else "model"
         return Need(Place.DEVICE, what, placement.device_bytes)
 

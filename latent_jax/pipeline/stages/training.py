@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterator
 
 import latent_jax as lj
-from latent_jax import crosscoder, files
+from latent_jax import crosscoder, files, models
 from latent_jax.crosscoder.settings import (
     Buffer,
     Checkpointing,
@@ -105,6 +105,10 @@ def _beside_buffer(
     yield Need(Place.DEVICE, "batches", batches, _SMALLER_BATCHES)
     if isinstance(feed, Buffer):
         yield model.weights_need()
+        # A chunk's sampled layers are held twice as they are joined, at a time when no batch is.
+        chunk = models.tokens_per_device(layers.width, model.placement().streamed)
+        if (more := 2 * chunk * layers.token_bytes - batches) > 0:
+            yield Need(Place.DEVICE, "residuals of the model's pass", more)
 
 
 def _buffer_need(model: Model, text: Text, layers: Layers, recipe: Recipe, feed: Buffer) -> Need:
