@@ -41,6 +41,8 @@ class Sizes(NamedTuple):
 def measure(name: str, model: str, sizes: Sizes, data: str | None = None) -> dict[str, Any]:
     """The `seconds` of a step, and the `loss` at the start. Call it in a process of its own.
 
+    Contenders draw their own batches, so their losses are only close.
+
     Args:
         name: `ours`, one of `PEERS`, `torch_eager`, or `floor`, which has no loss.
         model: The folder of a Llama or a Qwen2.
@@ -114,17 +116,18 @@ def _train_in_torch(
 ) -> tuple[list[float], float]:
     import torch
     import transformers
+    from torch_crosscoder import DEVICE, DTYPE
 
     from latent_jax.crosscoder.settings import sampled_layers
 
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    dtype = torch.bfloat16 if device == "cuda" else torch.float32
-    model = transformers.AutoModel.from_pretrained(folder, dtype=dtype).to(device)
+    torch.manual_seed(0)
+    transformers.logging.disable_progress_bar()
+    model = transformers.AutoModel.from_pretrained(folder, dtype=DTYPE).to(DEVICE)
     model.norm = torch.nn.Identity()  # The last layer is read before it.
     layers = sampled_layers(model.config.num_hidden_layers, sizes.layers)
     trainer = _torch_trainer(name, len(layers), sizes.features, model.config.hidden_size)
     shape = sizes.buffer_steps * sizes.tokens, len(layers), model.config.hidden_size
-    buffer = torch.empty(shape, dtype=dtype, device=device)
+    buffer = torch.empty(shape, dtype=DTYPE, device=DEVICE)
     rng = np.random.default_rng(0)
     times = []
     losses = []
@@ -138,8 +141,8 @@ def _train_in_torch(
         buffer[0, 0, 0].item()  # Waits for the device.
         times.append(time.perf_counter())
         if fill <= sizes.fills:
-            for rows in torch.randperm(len(buffer), device=device).split(sizes.tokens):
-                inputs = (buffer[rows] - mean).div_(scale).transpose(0, 1).contiguous()
+            for rows in torch.randperm(len(buffer), device=DEVICE).split(sizes.tokens):
+                inputs = trainer.put((buffer[rows] - mean).div_(scale))
                 losses.append(trainer.step(inputs, ALPHA if losses else 0.0, LEARNING_RATE))
     return times, losses[0]
 

@@ -18,7 +18,7 @@ from jax.sharding import Mesh
 from latent_jax import hosts
 from latent_jax.crosscoder import data
 from latent_jax.crosscoder.loss import Sums
-from latent_jax.crosscoder.mesh import feature_shardings, training_mesh
+from latent_jax.crosscoder.mesh import DATA, FEATURES, feature_shardings, training_mesh
 from latent_jax.crosscoder.model import Crosscoder, rescale
 from latent_jax.crosscoder.prefetch import prefetch
 from latent_jax.crosscoder.settings import TrainSettings
@@ -148,7 +148,9 @@ def train_from(
     # Each line frees what the last one held on the devices.
     state = State(rescale(state.weights), ())
     state = State(jax.tree.map(hosts.fetch, state.weights), ())
-    weights = jax.device_put(state.weights, feature_shardings(state.weights, mesh.local_mesh))
+    shards = math.gcd(settings.features, len(mesh.local_devices))
+    local = Mesh(np.reshape(mesh.local_devices, (-1, shards)), (DATA, FEATURES))
+    weights = jax.device_put(state.weights, feature_shardings(state.weights, local))
     crosscoder = Crosscoder(weights, jax.device_put(normalisation), settings.decoder)
     return Training(crosscoder, tracker.history, summarise(held_out))
 
