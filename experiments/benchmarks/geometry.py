@@ -1,21 +1,19 @@
 """Times the whole geometry job, from text to spectra, against two transformers scripts.
 
     python experiments/benchmarks/geometry.py [--data=gsm8k.jsonl] [--documents=400] [--json]
-    python experiments/benchmarks/geometry.py --shape=Qwen2.5-1.5B --dtype=bfloat16  # On a GPU.
+    python experiments/benchmarks/geometry.py --shape=Qwen2.5-1.5B --dtype=bfloat16 --runs=2 \\
+        --documents=20000 --peers=best  # On a GPU.
 
 Each contender finds Ω and the spectrum of every layer, for all tokens and for ordinary ones, and
 must agree with ours. Loading, tokenising and compiling are timed; imports are not.
 """
 
-import functools
-import json
 import tempfile
-import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import geometry_job
 import harness
-import numpy as np
 from absl import flags
 from model_shapes import MODEL_SHAPES
 from random_model import SHAPES, write_random_model
@@ -28,185 +26,42 @@ _DTYPE = flags.DEFINE_enum("dtype", "float32", ["float32", "bfloat16"], "For eve
 _DATA = flags.DEFINE_string("data", None, "A corpus. By default, the built-in one.")
 _DOCUMENTS = flags.DEFINE_integer("documents", 400, "The first so many.", 2)
 _PEERS = flags.DEFINE_list("peers", "best,usual", "Any of best, usual and streamed (our own).")
-
-MAX_LENGTH = 1024
-USUAL_BATCH = 16
-
-
-class Job(NamedTuple):
-    model: str
-    dtype: str
-    texts: list[str]
-
-
-def ours(job: Job, stream_layers: bool = False) -> dict[str, Any]:
-    from transformers import AutoConfig, PreTrainedTokenizerFast  # noqa: F401 (not timed)
-
-    from latent_jax.config import load_config
-    from latent_jax.pipeline import residuals
-    from latent_jax.pipeline.inputs.context import Context
-    from latent_jax.pipeline.plan import Plan
-    from latent_jax.pipeline.stages.geometry import statistics
-    from latent_jax.pipeline.store.folder import RunFolder
-
-    with tempfile.TemporaryDirectory() as folder:
-        corpus = Path(folder) / "corpus.jsonl"
-        corpus.write_text("".join(json.dumps({"text": text}) + "\n" for text in job.texts))
-        model = {"name": job.model, "dtype": job.dtype, "stream_layers": stream_layers}
-        data = {"path": corpus, "max_length": MAX_LENGTH}
-        config = load_config(overrides={"model": model, "data": data})
-        start = time.perf_counter()  # The stage alone, as the peers write no report.
-        work = Plan(config, Context(RunFolder(folder))).job(statistics)
-        loaded = work.arguments["model"].loaded
-        consumer = work.run()
-        documents = work.arguments["text"].documents
-        residuals.run_model(loaded, documents, [consumer], config.save_every_seconds)
-        result = consumer.finish()["all"]
-        seconds = time.perf_counter() - start
-    a = loaded.architecture
-    in_blocks = loaded.num_parameters - (2 - a.tied_head) * a.vocabulary * a.width
-    return {
-        "seconds": seconds,
-        "tokens": result["tokens"][0],
-        "flop": result["tokens"][0] * (2 * in_blocks + (a.blocks + 1) * a.width**2),
-        "profile": [result["omega_mean"], result["effective_rank"]],
-    }
-
-
-def usual(job: Job) -> dict[str, Any]:
-    """Padded batches through the whole model, with every hidden state kept until the end."""
-    import torch
-    from transformers import AutoModelForCausalLM
-
-    start, (model, tokenize) = _load(AutoModelForCausalLM, job)
-    layers: list[list[torch.Tensor]] = [[] for _ in range(model.config.num_hidden_layers + 1)]
-    first = []
-    for index in range(0, len(job.texts), USUAL_BATCH):
-        texts = job.texts[index : index + USUAL_BATCH]
-        batch = tokenize(texts, padding=True, return_tensors="pt").to(model.device)
-        real = batch.attention_mask.bool()
-        first.append((real.cumsum(1) == 1)[real])
-        for kept, h in zip(
-            layers, model(**batch, output_hidden_states=True).hidden_states, strict=True
-        ):
-            kept.append(h[real].cpu())
-
-    profile = []
-    for kept in layers:
-        h = torch.cat(kept).to(model.device).float()
-        norms = h.norm(dim=1)
-        ordinary = ~torch.cat(first) & (norms <= 5 * norms[:8192].median())
-        for x in h[ordinary], h:
-            omega = 1 - x.abs().mean(1) / x.square().mean(1).sqrt()
-            figures = omega.mean().item(), _effective_rank(torch.cov(x.T))
-        profile.append(figures)
-    return {"seconds": time.perf_counter() - start, "profile": np.transpose(profile).tolist()}
-
-
-def best(job: Job) -> dict[str, Any]:
-    """Hooks, no head, batches sorted by length with no mask, and streamed moments."""
-    import torch
-    from transformers import AutoModel
-
-    start, (model, tokenize) = _load(AutoModel, job)
-    documents = sorted(tokenize(job.texts).input_ids, key=len, reverse=True)
-    layers = len(model.layers) + 1
-    width = model.config.hidden_size
-    # Sums for ordinary tokens and for sinks, about the mean of the first batch.
-    zeros = functools.partial(torch.zeros, dtype=torch.float64, device=model.device)
-    scatter = zeros(layers, 2, width, width)
-    total = zeros(layers, 2, width)
-    omegas = zeros(layers, 2, 3)
-    origins: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
-
-    def add(layer: int, h: torch.Tensor) -> None:
-        h = h.flatten(0, 1).float()
-        norms = h.norm(dim=1)
-        if layer not in origins:
-            origins[layer] = h[later].mean(0), norms[real].median()
-        origin, median = origins[layer]
-        omega = 1 - h.norm(1, dim=1) / norms / width**0.5
-        ordinary = later & (norms <= 5 * median)
-        for index, keep in enumerate([ordinary, real & ~ordinary]):
-            x = h[keep].sub_(origin).to(torch.float64 if index else torch.float32)
-            scatter[layer, index] += x.T @ x
-            total[layer, index] += x.sum(0)
-            omegas[layer, index] += torch.vander(omega[keep], 3, increasing=True).sum(0)
-
-    model.layers[0].register_forward_pre_hook(lambda _, inputs: add(0, inputs[0]))
-    for layer, block in enumerate(model.layers, 1):
-        block.register_forward_hook(lambda _, __, h, layer=layer: add(layer, h))
-    while documents:
-        rows = max(1, (32_768 if model.device.type == "cuda" else 1536) // len(documents[0]))
-        batch = [torch.tensor(ids) for ids in documents[:rows]]
-        documents = documents[rows:]
-        ids = torch.nn.utils.rnn.pad_sequence(batch, True, -1).to(model.device)
-        real = (ids >= 0).flatten()
-        later = real & (torch.arange(ids.numel(), device=model.device) % ids.shape[1] > 0)
-        model(ids.clamp(min=0), use_cache=False)  # No token can see the padding on its right.
-
-    profile = []
-    for sums in zip(scatter, total, omegas, strict=True):
-        for sets in 1, 2:
-            squares, sum_, (count, omega, _) = (x[:sets].sum(0) for x in sums)
-            rank = _effective_rank((squares - sum_.outer(sum_) / count) / (count - 1))
-        profile.append(((omega / count).item(), rank))
-    return {"seconds": time.perf_counter() - start, "profile": np.transpose(profile).tolist()}
-
-
-def _load(kind: Any, job: Job) -> tuple[float, tuple[Any, Any]]:
-    """The time at which the clock starts, the model and its tokenizer."""
-    import torch
-    from transformers import LlamaModel, PreTrainedTokenizerFast  # noqa: F401 (not timed)
-
-    start = time.perf_counter()
-    torch.set_grad_enabled(False)
-    tokenizer = PreTrainedTokenizerFast.from_pretrained(job.model)
-    tokenizer.pad_token_id = 0
-    tokenizer.padding_side = "right"
-    model = kind.from_pretrained(job.model, dtype=job.dtype)
-    model.to("cuda" if torch.cuda.is_available() else "cpu")
-    return start, (model, functools.partial(tokenizer, truncation=True, max_length=MAX_LENGTH))
-
-
-def _effective_rank(covariance: Any) -> float:
-    import torch
-
-    spectrum = torch.linalg.eigvalsh(covariance.double()).clamp(min=0)
-    return torch.special.entr(spectrum / spectrum.sum()).sum().exp().item()
+_RUNS = flags.DEFINE_integer("runs", 1, "With 2, the job is also timed when it is compiled.", 1)
 
 
 def benchmark() -> dict[str, Any]:
     count = _DOCUMENTS.value
     corpus = read_corpus(_DATA.value, (), count) if _DATA.value else builtin_corpus(count)
-    peers = {"best": best, "usual": usual, "streamed": functools.partial(ours, stream_layers=True)}
     results: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as folder:
         model = _MODEL.value
         if _SHAPE.value:
             model = str(write_random_model(MODEL_SHAPES[_SHAPE.value], Path(folder) / "model"))
-        job = Job(model, _DTYPE.value, corpus.documents)
-        for name, contender in {"ours": ours, **{n: peers[n] for n in _PEERS.value}}.items():
-            results[name] = found = harness.alone(contender, job)
+        job = geometry_job.Job(model, _DTYPE.value, corpus.documents)
+        for name in "ours", *_PEERS.value:
+            results[name] = found = harness.alone(geometry_job.measure, name, job, _RUNS.value)
             found["tokens_per_second"] = results["ours"]["tokens"] / found["seconds"]
             found["ours_is_faster_by"] = found["seconds"] / results["ours"]["seconds"]
+            warm = f"  ({found['warm_seconds']:.1f} s when warm)" if _RUNS.value > 1 else ""
             print(
                 f"{name:9}{found['seconds']:7.1f} s {found['tokens_per_second']:8,.0f} tokens/s "
                 f"{found['peak_host_gb']:5.1f} GB  ours is {found['ours_is_faster_by']:.2f}× as "
-                "fast",
+                f"fast{warm}",
                 flush=True,
             )
-    # transformers gives its last hidden state after the final norm.
-    expected, *profiles = (np.array(found.pop("profile"))[:, :-1] for found in results.values())
+    expected, *profiles = (found.pop("profile") for found in results.values())
     for profile in profiles:
-        np.testing.assert_allclose(profile, expected, 1e-3 if job.dtype == "float32" else 0.1)
+        geometry_job.check(profile, expected, job.dtype)
 
     peak = harness.alone(harness.matmul_peak, job.dtype)["flops"]
-    share = results["ours"]["flop"] / results["ours"]["seconds"] / peak
+    floor = results["ours"]["flop"] / peak
+    share = floor / results["ours"]["seconds"]
     print(f"Weight products and covariances run at {share:.0%} of {peak / 1e9:,.0f} GFLOP/s.")
+    print(f"At that rate they would take {floor:.1f} s, which is the floor.")
     ratios = [results[name]["ours_is_faster_by"] for name in ("best", "usual") if name in results]
     return results | {
         "peak_flops": peak,
+        "floor_seconds": floor,
         "share_of_peak": share,
         "speedup": min(ratios, default=None),
     }

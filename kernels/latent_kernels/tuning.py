@@ -84,6 +84,31 @@ MODEL_PASS = Table({"cpu": _CPU_PASS, "gpu": _ACCELERATOR_PASS, "tpu": _ACCELERA
 # Geometry
 
 
+class Geometry(NamedTuple):
+    """How the statistics of layers are gathered.
+
+    Attributes:
+        memory_share: Of the memory that the weights leave, how much the statistics may take.
+        tensor_cores: Whether a bfloat16 model's covariances come from bfloat16 products.
+        float64: Whether the device has it. If not, the host's CPU adds up the sinks and Ω.
+        spectra_on_device: Whether it finds eigenvalues. LAPACK need not find eigenvectors too.
+    """
+
+    memory_share: float
+    tensor_cores: bool
+    float64: bool
+    spectra_on_device: bool
+
+
+GEOMETRY = Table(
+    {
+        "cpu": Geometry(0.1, tensor_cores=False, float64=True, spectra_on_device=False),
+        "gpu": Geometry(0.55, tensor_cores=True, float64=True, spectra_on_device=True),
+        "tpu": Geometry(0.3, tensor_cores=True, float64=False, spectra_on_device=False),
+    }
+)
+
+
 # Generation
 
 

@@ -87,13 +87,12 @@ class Control:
     ) -> Study:
         """A study of another model or other tokens. It lasts as long as the analysis runs."""
         documents = documents or self.text.documents
-        layers = self.model.blocks + 1
         folder = output.folder / f"unfinished-{prompt_tokens}"
         profiles = Result("geometry", folder / "geometry")
         sampled = Result("sample", folder / "sample")
         if not (profiles.is_whole() and sampled.is_whole()):
             consumers = [
-                residuals.StatisticsWriter(profiles, layers, self.model.width, len(documents)),
+                residuals.StatisticsWriter(profiles, model, len(documents)),
                 sample_writer(sampled, self.model, documents, self.size, self._seed),
             ]
             every = self._saving.save_every_seconds

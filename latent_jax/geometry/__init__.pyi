@@ -22,7 +22,6 @@ from .order import GAUSSIAN_OMEGA as GAUSSIAN_OMEGA
 from .order import omega as omega
 from .phases import bimodality as bimodality
 from .phases import rotation_control as rotation_control
-from .profiles import moment_bytes as moment_bytes
 from .prototypes import prototype_mixture as prototype_mixture
 from .quantisation import four_bit_round_trip as four_bit_round_trip
 from .quantisation import quantisation_noise as quantisation_noise
@@ -39,7 +38,7 @@ from .spectrum import effective_rank as effective_rank
 from .spectrum import participation_ratio as participation_ratio
 from .spectrum import spectral_entropy as spectral_entropy
 from .statistics import LayerStatistics as LayerStatistics
-from .statistics import take_rows as take_rows
+from .statistics import statistics_bytes as statistics_bytes
 from .tail import tail_exponent as tail_exponent
 from .thermodynamics import attention_thermodynamics as attention_thermodynamics
 from .thermodynamics import cooling as cooling

@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from latent_jax.errors import UndefinedResult
+from latent_jax.geometry.gram import Gram, gram_by_strips
 
-_STRIPS = 4
 
-
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Moments:
     """The count, mean and scatter Σ (h - mean)(h - mean)ᵀ of a set of tokens.
@@ -21,7 +21,7 @@ class Moments:
     second moments would lose the small directions to rounding.
     """
 
-    count: int
+    count: int | Float[Array, ""]
     mean: Float[Array, "d"]
     scatter: Float[Array, "d d"]
 
@@ -30,17 +30,14 @@ class Moments:
         """The moments of the rows of `h`, or of those that `keep` marks."""
         h = jnp.asarray(h, jnp.float32)
         keep = np.ones(len(h), bool) if keep is None else keep
-        mean, scatter = _centred(h, keep)
-        return cls(int(keep.sum()), mean, scatter)
+        return dataclasses.replace(measure(h, keep, gram_by_strips), count=int(keep.sum()))
 
     def __add__(self, other: "Moments") -> "Moments":
         """The moments of the union of two sets."""
-        count = self.count + other.count
-        share = other.count / max(count, 1)
-        mean, scatter = _merged(
-            self.mean, self.scatter, other.mean, other.scatter, share, self.count * share
-        )
-        return Moments(count, mean, scatter)
+        # As floats, since a count may be too large for int32.
+        counts = 1.0 * self.count, 1.0 * other.count
+        mean, scatter = _merged(self.mean, self.scatter, other.mean, other.scatter, *counts)
+        return Moments(self.count + other.count, mean, scatter)
 
     def covariance(self) -> Float[Array, "d d"]:
         """The unbiased sample covariance (§8.2)."""
@@ -49,28 +46,14 @@ class Moments:
         return self.scatter / float(self.count - 1)
 
 
-@jax.jit
-def _centred(
-    h: Float[Array, "t d"], keep: Bool[Array, "t"]
-) -> tuple[Float[Array, "d"], Float[Array, "d d"]]:
+@functools.partial(jax.jit, static_argnums=2)
+def measure(h: Float[Array, "t d"], keep: Bool[Array, "t"], gram: Gram) -> Moments:
+    """`Moments.of` on the device: all three are arrays in the dtype of `h`."""
+    count = keep.sum(dtype=h.dtype)
     # Measured from one of the rows, a constant layer has a scatter of exactly zero.
     origin = h[jnp.argmax(keep)]
-    offset = jnp.where(keep[:, None], h - origin, 0).sum(0) / jnp.maximum(keep.sum(), 1)
-    mean = origin + offset
-    return mean, _gram(jnp.where(keep[:, None], h - origin - offset, 0))
-
-
-def _gram(x: Float[Array, "t d"]) -> Float[Array, "d d"]:
-    """xᵀx. It is symmetric, so of its blocks only those on and above the diagonal are computed."""
-    strips = jnp.array_split(x, _STRIPS, axis=1)
-    product = functools.partial(jnp.einsum, "ti,tj->ij", precision="highest")
-    blocks = {(i, j): product(strips[i], strips[j]) for j in range(_STRIPS) for i in range(j + 1)}
-    return jnp.block(
-        [
-            [blocks[i, j] if i <= j else blocks[j, i].T for j in range(_STRIPS)]
-            for i in range(_STRIPS)
-        ]
-    )
+    offset = jnp.where(keep[:, None], h - origin, 0).sum(0) / jnp.maximum(count, 1)
+    return Moments(count, origin + offset, gram(jnp.where(keep[:, None], h - origin - offset, 0)))
 
 
 @jax.jit
@@ -79,11 +62,11 @@ def _merged(
     scatter: Float[Array, "d d"],
     other_mean: Float[Array, "d"],
     other_scatter: Float[Array, "d d"],
-    share: float,
-    weight: float,
+    count: Float[Array, ""],
+    other_count: Float[Array, ""],
 ) -> tuple[Float[Array, "d"], Float[Array, "d d"]]:
-    """For sets of n and m tokens, `share` is m / (n + m) and `weight` is n m / (n + m)."""
+    share = other_count / jnp.maximum(count + other_count, 1)
     shift = other_mean - mean
     blended = (1 - share) * mean + share * other_mean
     merged_mean = jnp.where(shift == 0, mean, blended)  # A constant layer stays exactly constant.
-    return merged_mean, scatter + other_scatter + weight * jnp.outer(shift, shift)
+    return merged_mean, scatter + other_scatter + count * share * jnp.outer(shift, shift)

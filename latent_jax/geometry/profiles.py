@@ -15,10 +15,6 @@ Figures = dict[str, Any]
 _ARRAYS = ("spectrum", "omega_histogram", "omega_sums")
 
 
-def moment_bytes(layers: int, width: int) -> int:
-    return layers * 4 * width**2
-
-
 def layer_figures(
     statistics: LayerStatistics, token_set: str, spectrum: Float[np.ndarray, "d"]
 ) -> Figures:
@@ -33,8 +29,8 @@ def layer_figures(
         "effective_rank": effective_rank(spectrum) if varies else None,
         "participation_ratio": participation_ratio(spectrum) if varies else None,
         "spectrum": spectrum,
-        "omega_histogram": statistics.omega_histogram[TOKEN_SETS.index(token_set)],
-        "omega_sums": statistics.omega_sums[TOKEN_SETS.index(token_set)],
+        "omega_histogram": statistics.omega_histogram(token_set),
+        "omega_sums": statistics.omega_sums(token_set),
     }
 
 

@@ -24,3 +24,11 @@ def find_sinks(
 ) -> Bool[np.ndarray, "t"]:
     """A document's first token, a special token, or one with over 5 times the median norm."""
     return first_or_special | (norms > NORM_RATIO * median)
+
+
+@jax.jit
+def find_ordinary(
+    h: Float[Array, "t d"], median: Float[Array, ""], left_out: Bool[Array, "t"]
+) -> Bool[Array, "t"]:
+    """On the device, the tokens that are neither `left_out` nor sinks by their norm."""
+    return ~find_sinks(token_norms(h), median, left_out)  # type: ignore[arg-type, return-value]

@@ -6,15 +6,15 @@ import numpy as np
 from jaxtyping import ArrayLike, Float
 
 from latent_jax.errors import InputError, UndefinedResult
+from latent_kernels import tuning
 
 
 def covariance_spectrum(covariance: Float[ArrayLike, "d d"]) -> Float[np.ndarray, "d"]:
     """The eigenvalues λ₁ ≥ … ≥ λ_d ≥ 0 (Eq. 4).
 
-    In float64, since sinks put many orders of magnitude between the first and the rest. A TPU has
-    no float64, and on a CPU LAPACK is faster when it is not asked for eigenvectors.
+    In float64, since sinks put many orders of magnitude between the first and the rest.
     """
-    if jax.default_backend() == "gpu":
+    if tuning.GEOMETRY().spectra_on_device:
         with jax.enable_x64():
             values = np.asarray(jnp.linalg.eigvalsh(jnp.asarray(covariance, jnp.float64)))
     else:

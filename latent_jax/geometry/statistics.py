@@ -1,126 +1,203 @@
-"""What one pass through the model keeps of a layer: enough for Ω and the spectra, and mergeable."""
+"""What one pass through the model keeps of a layer: enough for Ω and the spectra.
 
-import dataclasses
+It stays on the device, where a chunk is added with no wait for the host.
+"""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Sharding
 from jaxtyping import Array, Bool, Float, Int
 
-from latent_jax.devices import on_cpu
-from latent_jax.geometry.moments import Moments
+from latent_jax.geometry.gram import Gram, gram
+from latent_jax.geometry.moments import Moments, measure
 from latent_jax.geometry.order import omega
+from latent_kernels import tuning
 
 TOKEN_SETS = ("all", "ordinary")
 OMEGA_BINS = 200
 
 
-@dataclasses.dataclass(frozen=True)
-class LayerStatistics:
-    """The statistics of disjoint chunks add. The axis `sets` follows `TOKEN_SETS`.
+class _Tally(NamedTuple):
+    """What takes 64 bits. The axis `sets` follows `TOKEN_SETS`.
 
     Attributes:
-        count, mean, scatter: The `Moments` of the ordinary tokens.
-        sinks: The number of sinks.
-        sink_factor: A matrix with the same Gram matrix as the rows [1, h] of the sinks. Their
-            norms differ a hundredfold, which squared is more than float32 can hold apart.
+        sinks: Their norms differ a hundredfold, which squared is more than float32 can hold apart.
         omega_histogram: Tokens in equal bins of Ω on [0, 1].
         omega_sums: For each document, Σ 1, Σ Ω and Σ Ω². Zero vectors have no Ω and are left out.
     """
 
-    count: int
-    mean: Float[Array, "d"]
-    scatter: Float[Array, "d d"]
-    sinks: int
-    sink_factor: Float[np.ndarray, "rows d+1"]
-    omega_histogram: Int[np.ndarray, "sets bins"]
-    omega_sums: Float[np.ndarray, "sets documents 3"]
+    sinks: Moments
+    tokens: Int[Array, "sets"]
+    omega_histogram: Int[Array, "sets bins"]
+    omega_sums: Float[Array, "sets documents 3"]
+
+
+class _Extract(NamedTuple):
+    """The little of a chunk that a `_Tally` needs. `sinks` has room for more rows than it fills."""
+
+    sinks: Float[Array, "room d"]
+    filled: Bool[Array, "room"]
+    members: Bool[Array, "sets t"]
+    omegas: Float[Array, "t"]
+    documents: Int[Array, "t"]
+
+
+class LayerStatistics(NamedTuple):
+    """The moments of the ordinary tokens in float32, and everything else in 64 bits."""
+
+    ordinary: Moments
+    tally: _Tally
 
     @classmethod
-    def of(
-        cls,
-        h: Float[Array, "t d"],
-        ordinary: Bool[np.ndarray, "t"],
-        documents: Int[np.ndarray, "t"],
-        num_documents: int,
-    ) -> "LayerStatistics":
-        """Measures a chunk. Rows whose document is negative are padding."""
-        omegas = _omega_or_nan(h)
-        moments = Moments.of(h, ordinary)
-        sinks = take_rows(h, np.flatnonzero((documents >= 0) & ~ordinary))
-        values = np.asarray(omegas, np.float64)
-        histograms = []
-        sums = []
-        for keep in (documents >= 0, ordinary):
-            keep = keep & ~np.isnan(values)
-            bins = (values[keep] * OMEGA_BINS).astype(int)
-            histograms.append(np.bincount(bins, minlength=OMEGA_BINS))
-            powers = (values[keep] ** power for power in range(3))
-            sums.append([np.bincount(documents[keep], terms, num_documents) for terms in powers])
-        return cls(
-            count=moments.count,
-            mean=moments.mean,
-            scatter=moments.scatter,
-            sinks=len(sinks),
-            sink_factor=np.insert(sinks, 0, 1, axis=1),
-            omega_histogram=np.array(histograms),
-            omega_sums=np.array(sums, float).swapaxes(1, 2),
-        )
+    def empty(cls, width: int, documents: int, sharding: Sharding) -> "LayerStatistics":
+        with jax.enable_x64():
+            tally = _no_tally(width, documents, _host_if_needed() or sharding)
+        return cls(_no_moments(width, jnp.float32, sharding), tally)
 
-    def __add__(self, other: "LayerStatistics") -> "LayerStatistics":
-        factor = np.concatenate([self.sink_factor, other.sink_factor])
-        if len(factor) > 2 * factor.shape[1]:
-            factor = np.asarray(np.linalg.qr(factor, mode="r"))  # It works in float64 inside.
-        moments = self._moments() + other._moments()
-        return LayerStatistics(
-            count=moments.count,
-            mean=moments.mean,
-            scatter=moments.scatter,
-            sinks=self.sinks + other.sinks,
-            sink_factor=factor,
-            omega_histogram=self.omega_histogram + other.omega_histogram,
-            omega_sums=self.omega_sums + other.omega_sums,
-        )
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], sharding: Sharding) -> "LayerStatistics":
+        """The inverse of `arrays`."""
+        ordinary = Moments(np.float32(arrays["count"]), arrays["mean"], arrays["scatter"])  # type: ignore[arg-type]
+        sinks = Moments(np.float64(arrays["sinks"]), arrays["sink_mean"], arrays["sink_scatter"])  # type: ignore[arg-type]
+        tally = _Tally(sinks, arrays["tokens"], arrays["omega_histogram"], arrays["omega_sums"])
+        with jax.enable_x64():
+            tally = jax.device_put(tally, _host_if_needed() or sharding)
+        return cls(jax.device_put(ordinary, sharding), tally)
+
+    def arrays(self) -> dict[str, Any]:
+        return vars(self.ordinary) | {
+            "sinks": self.tally.sinks.count,
+            "sink_mean": self.tally.sinks.mean,
+            "sink_scatter": self.tally.sinks.scatter,
+            "tokens": self.tally.tokens,
+            "omega_histogram": self.tally.omega_histogram,
+            "omega_sums": self.tally.omega_sums,
+        }
+
+    def add(
+        self,
+        h: Float[Array, "t d"],
+        ordinary: Bool[Array, "t"],
+        documents: Int[Array, "t"],
+        room: int,
+        gram: Gram,
+    ) -> tuple["LayerStatistics", Int[Array, ""]]:
+        """Uses these statistics up, and returns them with a chunk added, and its number of sinks.
+
+        Args:
+            documents: Negative for padding.
+            room: For sinks. A chunk that has more adds nothing, and must be given again.
+            gram: How the ordinary tokens are multiplied.
+        """
+        extract, ordinary, sinks = _extract(h, ordinary, documents, room)
+        moments = _add_moments(self.ordinary, h, ordinary, gram)
+        with jax.enable_x64():
+            tally = _add_extract(self.tally, _to_64_bit_device(extract))
+        return LayerStatistics(moments, tally), sinks
 
     def tokens(self, token_set: str) -> int:
-        if token_set == "all":
-            return int(self.count + self.sinks)
-        return int(self.count)
+        return int(np.asarray(self.tally.tokens)[TOKEN_SETS.index(token_set)])
 
-    def covariance(self, token_set: str) -> Float[np.ndarray, "d d"]:
-        """The unbiased covariance, in float64. It is zero for fewer than two tokens."""
-        scatter = np.array(self.scatter, np.float64)
-        tokens = self.tokens(token_set)
-        if tokens < 2:
-            return np.zeros_like(scatter)
-        if token_set == "all" and self.sinks:
-            factor = self.sink_factor.astype(np.float64)
-            ones = factor[:, 0]
-            centred = factor[:, 1:] - factor[:, :1] * np.asarray(self.mean)
-            total = ones @ centred
-            scatter += centred.T @ centred
-            scatter -= np.outer(total, total / tokens)
-        return scatter / (tokens - 1)
+    def omega_histogram(self, token_set: str) -> Int[np.ndarray, "bins"]:
+        return np.array(self.tally.omega_histogram)[TOKEN_SETS.index(token_set)]
+
+    def omega_sums(self, token_set: str) -> Float[np.ndarray, "documents 3"]:
+        return np.array(self.tally.omega_sums)[TOKEN_SETS.index(token_set)]
+
+    def covariances(self) -> dict[str, Float[Array, "d d"]]:
+        """Each set's unbiased covariance, in float64. It is zero for fewer than two tokens."""
+        with jax.enable_x64():
+            return _covariances(_to_64_bit_device(self.ordinary), self.tally)
 
     def omega_mean_and_variance(self, token_set: str) -> tuple[float | None, float | None]:
         """m(γ) and χ(γ) (Eq. 8), or None for a set without tokens."""
-        count, total, squares = self.omega_sums[TOKEN_SETS.index(token_set)].sum(0)
+        count, total, squares = self.omega_sums(token_set).sum(0)
         if not count:
             return None, None
         mean = total / count
         variance = squares / count - mean**2
         return float(mean), max(float(variance), 0.0)
 
-    def _moments(self) -> Moments:
-        return Moments(int(self.count), self.mean, self.scatter)
+
+def statistics_bytes(width: int, documents: int) -> int:
+    """About what a `LayerStatistics` takes."""
+    return (4 + 8) * width**2 + 8 * 3 * len(TOKEN_SETS) * documents
 
 
-def take_rows(h: Float[Array, "t d"], rows: Int[np.ndarray, "n"]) -> Float[np.ndarray, "n d"]:
-    """Copies a few rows from the device, through few compiled shapes."""
-    if on_cpu():
-        return np.asarray(h)[rows]
-    padded = np.resize(rows, max(256, 1 << len(rows).bit_length()))
-    return np.asarray(jnp.take(h, padded, axis=0))[: len(rows)]
+def _host_if_needed() -> Any:
+    """The host's CPU, where the device has no float64."""
+    return None if tuning.GEOMETRY().float64 else jax.local_devices(backend="cpu")[0]
 
 
-_omega_or_nan = jax.jit(omega)
+def _to_64_bit_device[Arrays](arrays: Arrays) -> Arrays:
+    host = _host_if_needed()
+    return jax.device_put(arrays, host) if host else arrays
+
+
+def _no_moments(width: int, dtype: jax.typing.DTypeLike, sharding: Sharding) -> Moments:
+    zeros = functools.partial(jnp.zeros, dtype=dtype, device=sharding)
+    return Moments(zeros(()), zeros(width), zeros((width, width)))
+
+
+def _no_tally(width: int, documents: int, sharding: Sharding) -> _Tally:
+    sets = len(TOKEN_SETS)
+    return _Tally(
+        _no_moments(width, jnp.float64, sharding),
+        jnp.zeros(sets, jnp.int64, device=sharding),
+        jnp.zeros((sets, OMEGA_BINS), jnp.int64, device=sharding),
+        jnp.zeros((sets, documents, 3), jnp.float64, device=sharding),
+    )
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _extract(
+    h: Float[Array, "t d"], ordinary: Bool[Array, "t"], documents: Int[Array, "t"], room: int
+) -> tuple[_Extract, Bool[Array, "t"], Int[Array, ""]]:
+    """Also the ordinary tokens that are to be added, and the number of sinks."""
+    real = documents >= 0
+    so_far = jnp.cumsum(real & ~ordinary)
+    sinks = so_far[-1]
+    fits = sinks <= room
+    ranks = jnp.arange(room)
+    rows = jnp.searchsorted(so_far, ranks + 1, method="scan_unrolled")
+    members = jnp.stack([real, ordinary]) & fits
+    gathered = jnp.take(h, rows, axis=0, mode="clip")
+    extract = _Extract(gathered, (ranks < sinks) & fits, members, omega(h), documents)
+    return extract, ordinary & fits, sinks
+
+
+@functools.partial(jax.jit, static_argnums=3, donate_argnums=0)
+def _add_moments(
+    moments: Moments, h: Float[Array, "t d"], keep: Bool[Array, "t"], gram: Gram
+) -> Moments:
+    return moments + measure(h, keep, gram)
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _add_extract(tally: _Tally, extract: _Extract) -> _Tally:
+    defined = ~jnp.isnan(extract.omegas)
+    omegas = jnp.where(defined, extract.omegas, 0).astype(jnp.float64)
+    counted = extract.members & defined
+    bins = (omegas * OMEGA_BINS).astype(int)
+    powers = jnp.stack([jnp.ones_like(omegas), omegas, jnp.square(omegas)], axis=-1)
+    return _Tally(
+        tally.sinks + measure(extract.sinks.astype(jnp.float64), extract.filled, gram),
+        tally.tokens + extract.members.sum(1),
+        tally.omega_histogram.at[:, bins].add(counted),
+        tally.omega_sums.at[:, extract.documents].add(counted[..., None] * powers),
+    )
+
+
+@jax.jit
+def _covariances(ordinary: Moments, tally: _Tally) -> dict[str, Float[Array, "d d"]]:
+    all_tokens, ordinary_tokens = tally.tokens
+    exact = Moments(ordinary_tokens, ordinary.mean.astype(float), ordinary.scatter.astype(float))
+    return {
+        "all": (exact + tally.sinks).scatter / jnp.maximum(all_tokens - 1, 1),
+        "ordinary": exact.scatter / jnp.maximum(ordinary_tokens - 1, 1),
+    }

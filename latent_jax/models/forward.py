@@ -39,6 +39,10 @@ class Forward:
         """Gives each lane of a chunk to its devices."""
         return jax.device_put(array, NamedSharding(self.mesh, P("data")))
 
+    def constant(self, number: int | float) -> Shaped[Array, ""]:
+        """A number on every device. It is sent only once."""
+        return _constant(self.mesh, number)
+
     @property
     def attention(self) -> Attention:
         return Attention(self.architecture.score_cap, precision_for(self.dtype))
@@ -69,7 +73,7 @@ class Forward:
         """The block's output and, if `cached`, the keys and values that it attended to."""
         run = functools.partial(self._block, params, h, layout, cached)
         if self._lanes_per_device == 1:
-            return run(0)
+            return run(self.constant(0))
 
         def run_to_the_end(lane: int) -> tuple[Float[Array, "s d"], KeysAndValues | None]:
             return jax.block_until_ready(run(lane))
@@ -155,6 +159,11 @@ class Forward:
     @property
     def _lanes_per_device(self) -> int:
         return self.tuned.lanes if self.mesh.size == 1 else 1
+
+
+@functools.lru_cache(1024, typed=True)
+def _constant(mesh: Mesh, number: int | float) -> Shaped[Array, ""]:
+    return jax.device_put(number, NamedSharding(mesh, P()))
 
 
 @jax.jit

@@ -46,6 +46,7 @@ class PackedModel:
         self.num_parameters = count_parameters(self.architecture)
         placement = place(self.architecture, dtype, stream_layers, model_shards)
         self.mesh = placement.mesh
+        self.device_bytes = placement.device_bytes
         self.weights = Weights(checkpoint.tensors, dtype, self.mesh, placement.streamed)
         self.forward = Forward(self.architecture, dtype, self.mesh)
 
@@ -127,8 +128,7 @@ class PackedModel:
             h = edit_and_check(0, forward.embed(self.weights.embedding, tokens, positions))
             yield 0, h, None
         for block, params in enumerate(self.weights.blocks(start, last), start):
-            window = np.int32(self.architecture.window(block))
-            layout = Layout(positions, reach, window)  # type: ignore[arg-type]
+            layout = Layout(positions, reach, forward.constant(self.architecture.window(block)))
             h, cache = forward.block(params, h, layout, cached)
             if self.weights.streamed:  # Or blocks would pile up on devices that lag behind.
                 h.block_until_ready()

@@ -14,6 +14,7 @@ from latent_jax.pipeline.inputs.corpora import TEXT
 from latent_jax.pipeline.inputs.model import MODEL
 from latent_jax.pipeline.residuals import Activations, statistics
 from latent_jax.pipeline.store.folder import RunFolder
+from latent_kernels import tuning
 from tests import tiny
 from tests.pipeline.helpers import halve, plan_of
 
@@ -74,9 +75,10 @@ def test_a_pass_that_is_interrupted_again_and_again_is_exact(
 ):
     config, h, ordinary = corpus
     config.save_every_seconds = save_every
-    monkeypatch.setattr(statistics, "MEMORY_SHARE_FOR_MOMENTS", memory_share)
+    tuned = tuning.GEOMETRY()._replace(memory_share=memory_share)
+    monkeypatch.setitem(tuning.GEOMETRY.values, tuning.device_kind(), tuned)
     calls = []
-    measure = statistics.LayerStatistics.of
+    measure = statistics.LayerStatistics.add
 
     def measure_or_stop(*arguments):
         calls.append(1)
@@ -84,7 +86,7 @@ def test_a_pass_that_is_interrupted_again_and_again_is_exact(
             raise KeyboardInterrupt
         return measure(*arguments)
 
-    monkeypatch.setattr(statistics.LayerStatistics, "of", measure_or_stop)
+    monkeypatch.setattr(statistics.LayerStatistics, "add", measure_or_stop)
 
     for _ in range(3):
         with pytest.raises(KeyboardInterrupt):
@@ -131,14 +133,14 @@ def test_damage_to_an_unfinished_pass_is_found(corpus, pattern, damage, tmp_path
     config, h, ordinary = corpus
     config.save_every_seconds = 0.0
     calls = itertools.count()
-    measure = statistics.LayerStatistics.of
+    measure = statistics.LayerStatistics.add
 
     def measure_or_stop(*arguments):
         if next(calls) == 10:  # In the last chunk
             raise KeyboardInterrupt
         return measure(*arguments)
 
-    monkeypatch.setattr(statistics.LayerStatistics, "of", measure_or_stop)
+    monkeypatch.setattr(statistics.LayerStatistics, "add", measure_or_stop)
     with pytest.raises(KeyboardInterrupt):
         pipeline.run("audit", config, tmp_path)
     damaged = list(tmp_path.glob(f"stages/{pattern}"))

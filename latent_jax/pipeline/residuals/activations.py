@@ -1,15 +1,32 @@
 """Residuals on disk: some layers of every token, or every layer of a sample of tokens."""
 
+import collections
+import functools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from latent_jax import files, geometry
+from latent_jax import files
 from latent_jax.pipeline.residuals.model_pass import Consumer, Mask, Residuals
 from latent_jax.pipeline.store.result import Result, Summary
-from latent_jax.text.packing import Chunk, Tokens
+from latent_jax.text.packing import Chunk, Tokens, round_up
+
+# Rows on their way to the host take at most as much memory as this many layers of a chunk.
+_LAYERS_IN_FLIGHT = 2
+
+
+class _Copy(NamedTuple):
+    """Rows on their way to the host, with some padding after them."""
+
+    rows: slice
+    layer: int
+    values: Float[Array, "n d"]
+    ordinary: Bool[Array, "n"]
 
 
 class ActivationWriter(Consumer):
@@ -38,14 +55,26 @@ class ActivationWriter(Consumer):
         shape = len(self._kept), len(layers), width
         self._values = self._open(".values", dtype, shape)
         self._ordinary = self._open(".ordinary", np.dtype(bool), shape[:2])
+        self._copies = collections.deque[_Copy]()
 
     def add(self, chunk: Chunk, layer: int, h: Residuals, ordinary: Mask) -> None:
-        if layer in self._layers:
-            bounds = self._starts[[chunk.first, chunk.first + len(chunk.slots)]]
-            rows = slice(*np.searchsorted(self._kept, bounds))
-            slots = np.flatnonzero(chunk.real)[self._kept[rows] - bounds[0]]
-            self._values[rows, self._layers.index(layer)] = geometry.take_rows(h, slots)
-            self._ordinary[rows, self._layers.index(layer)] = ordinary[slots]
+        """Rows are written some layers later, so that the device has work in the meantime."""
+        if layer not in self._layers:
+            return
+        bounds = self._starts[[chunk.first, chunk.first + len(chunk.slots)]]
+        rows = slice(*np.searchsorted(self._kept, bounds))
+        slots = np.flatnonzero(chunk.real)[self._kept[rows] - bounds[0]]
+        padded = np.pad(slots, (0, round_up(len(slots)) - len(slots)))  # Few shapes compile.
+        taken = _take(h, ordinary, padded, self._values.dtype)
+        copy = _Copy(rows, self._layers.index(layer), *jax.copy_to_host_async(taken))
+        self._copies.append(copy)
+        while sum(copy.values.nbytes for copy in self._copies) > _LAYERS_IN_FLIGHT * h.nbytes:
+            self._write(self._copies.popleft())
+
+    def settle(self) -> bool:
+        while self._copies:
+            self._write(self._copies.popleft())
+        return True
 
     def save(self) -> None:
         self._values.flush()
@@ -60,6 +89,11 @@ class ActivationWriter(Consumer):
         files.write_arrays(self.output.file(".npz"), **index)
         return {"shape": self._values.shape, "dtype": self._values.dtype.name}
 
+    def _write(self, copy: _Copy) -> None:
+        count = copy.rows.stop - copy.rows.start
+        self._values[copy.rows, copy.layer] = np.asarray(copy.values)[:count]
+        self._ordinary[copy.rows, copy.layer] = np.asarray(copy.ordinary)[:count]
+
     def _open(self, suffix: str, dtype: np.dtype, shape: tuple[int, ...]) -> np.memmap:
         """If a file is gone or cut short, so is the pass's saved place."""
         path = self.output.file(suffix)
@@ -69,6 +103,13 @@ class ActivationWriter(Consumer):
             path.unlink(missing_ok=True)
             files.reserve(path, size)
         return np.memmap(path, dtype, "r+", shape=shape)
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _take(
+    h: Residuals, ordinary: Mask, slots: Int[Array, "n"], dtype: np.dtype
+) -> tuple[Float[Array, "n d"], Bool[Array, "n"]]:
+    return jnp.take(h, slots, axis=0).astype(dtype), jnp.take(ordinary, slots)
 
 
 class Activations:

@@ -27,7 +27,8 @@ class SampleSettings(Settings):
 
 def statistics_needs(model: Model) -> Iterator[Need]:
     yield model.weights_need()
-    yield Need(Place.DISK, "covariances", geometry.moment_bytes(model.blocks + 1, model.width))
+    layer_bytes = geometry.statistics_bytes(model.width, documents=0)
+    yield Need(Place.DISK, "covariances", (model.blocks + 1) * layer_bytes)
 
 
 @stage(
@@ -43,7 +44,7 @@ def statistics_needs(model: Model) -> Iterator[Need]:
 )
 def statistics(output: Result, model: Model, text: Text) -> residuals.Consumer:
     """Measure Omega and spectra at every depth, and test each claim of the geometry paper."""
-    return residuals.StatisticsWriter(output, model.blocks + 1, model.width, len(text.documents))
+    return residuals.StatisticsWriter(output, model.loaded, len(text.documents))
 
 
 def sample_need(model: Model, text: Text, settings: SampleSettings, place: Place) -> Need:
