@@ -19,16 +19,23 @@ class Transfers:
 
 @contextlib.contextmanager
 def counting_transfers():
-    """Only `device_put` may send. On a CPU, JAX's own guard does not see what is read."""
+    """Only explicit calls may send. On a CPU, JAX's own guard does not see what is read."""
     transfers = Transfers()
     array = type(jnp.zeros(()))
     put = jax.device_put
+    make = jax.make_array_from_callback
     read = {}
 
     def counted_put(tree, *arguments, **options):
         leaves = (leaf for leaf in jax.tree.leaves(tree) if not isinstance(leaf, jax.Array))
         transfers.sent.extend(np.asarray(leaf).nbytes for leaf in leaves)
         return put(tree, *arguments, **options)
+
+    def counted_make(*arguments, **options):
+        with jax.transfer_guard_host_to_device("allow"):
+            made = make(*arguments, **options)
+        transfers.sent.append(made.nbytes)
+        return made
 
     def counted(method):
         def counted_read(self, *arguments):
@@ -46,6 +53,7 @@ def counting_transfers():
     wait = array.block_until_ready
     with pytest.MonkeyPatch.context() as patch, jax.transfer_guard_host_to_device("disallow"):
         patch.setattr(jax, "device_put", counted_put)
+        patch.setattr(jax, "make_array_from_callback", counted_make)
         patch.setattr(array, "_value", property(counted(array._value.fget)))
         patch.setattr(array, "__buffer__", counted(array.__buffer__))
         patch.setattr(array, "block_until_ready", counted_wait)

@@ -72,20 +72,24 @@ class Tap:
         if self.layers[-1] > model.architecture.blocks:
             raise InputError(f"{model.name} has no layer {self.layers[-1]}")
         kept: list[Float[Array, "slots d"]] = []
-        ordinary = model.forward.shard(chunk.real & ~model.first_or_special(chunk))
+        left_out = model.forward.shard(~chunk.real | model.first_or_special(chunk))
         for layer, h in model.stream(chunk, self.layers[-1], check=check):
             if layer in self.layers:
-                h, ordinary = _keep(h, ordinary, self.median_norms[len(kept)], dtype)
+                median = model.forward.constant(self.median_norms[len(kept)])
+                h, left_out = _keep(h, left_out, median, dtype)
                 kept.append(h)
-        return model.forward.shard(_stack(kept)), model.forward.shard(ordinary)
+        return model.forward.shard(_stack(kept)), model.forward.shard(~left_out)
 
 
 @functools.partial(jax.jit, static_argnames="dtype")
 def _keep(
-    h: Float[Array, "slots d"], ordinary: Bool[Array, "slots"], median: float, dtype: DTypeLike
+    h: Float[Array, "slots d"],
+    left_out: Bool[Array, "slots"],
+    median: Float[Array, ""],
+    dtype: DTypeLike,
 ) -> tuple[Float[Array, "slots d"], Bool[Array, "slots"]]:
-    """A layer as it is stored, and the tokens that are still ordinary after it."""
-    return h.astype(dtype), ~sinks.find_sinks(sinks.token_norms(h), median, ~ordinary)
+    """A layer as it is stored, and the tokens that are left out once its sinks are too."""
+    return h.astype(dtype), ~sinks.find_ordinary(h, median, left_out)
 
 
 @jax.jit
