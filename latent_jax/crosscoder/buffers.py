@@ -57,6 +57,7 @@ class DeviceBuffer:
                 filled = hosts.replicate(np.int32(0), mesh)
             self._table, filled = _append(self._table, filled, piece, mesh)
             del piece  # Or it would still be held while the next one is made.
+        assert filled is not None
         self.shape = int(hosts.fetch(filled)), layers, width
 
     def batches(self, batches: Iterable[Rows], mesh: Mesh) -> Iterator[Float[Array, "T L d"]]:

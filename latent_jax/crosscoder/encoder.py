@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from jaxtyping import Array, ArrayLike, Float, Int, Shaped
+from jaxtyping import Array, Float, Int, Shaped
 
 from latent_jax import hosts
 from latent_jax.crosscoder import data
@@ -164,13 +164,13 @@ def _blocking(features: int, devices: int) -> tuple[int, int]:
     return size, max(1, math.ceil(features / (size * devices)))
 
 
-def _split(array: Shaped[ArrayLike, "..."], axis: int, mesh: Mesh) -> Shaped[Array, "N ..."]:
+def _split(array: Shaped[np.ndarray, "..."], axis: int, mesh: Mesh) -> Shaped[Array, "N ..."]:
     """Cuts the axis of features into blocks, and fills those up with zeros."""
     by_feature = np.moveaxis(array, axis, 0)
     size, each = _blocking(len(by_feature), mesh.size)
-    shape = np.moveaxis(np.broadcast_to(0, (size, *by_feature.shape[1:])), 0, axis).shape
+    shape = *array.shape[:axis], size, *array.shape[axis + 1 :]
 
-    def own_blocks(index: tuple[slice, ...]) -> Shaped[np.ndarray, "each ..."]:
+    def own_blocks(index: Any) -> Shaped[np.ndarray, "each ..."]:
         blocks = np.zeros((each, *shape), by_feature.dtype)
         for number, block in enumerate(blocks, index[0].start or 0):
             part = by_feature[number * size : (number + 1) * size]
@@ -190,7 +190,7 @@ def _map(function: Callable[..., Any], mesh: Mesh, by_block: Any, *shared: Any) 
         bounds: Int[Array, " S+1"],
         labels: Int[Array, " T"],
     ) -> Any:
-        # The compiler must not treat a lone block otherwise than one of many.
+        # Or with a lone block, the compiler could fuse this into the product and round otherwise.
         tokens = jax.lax.optimization_barrier(Tokens(normalisation(residuals), bounds, labels))
         return jax.lax.map(lambda own: function(own[0], tokens, *own[1]), by_block)
 

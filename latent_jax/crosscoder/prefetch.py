@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -26,11 +27,14 @@ def prefetch(
     """
     readers = tuning.FEEDING().readers
     by_row = NamedSharding(mesh, P(mesh.axis_names))
+    coming: list[Future] = []
 
     def send(rows: Rows) -> Float[Array, "t L d"]:
+        def read(index: Any) -> Float[np.ndarray, "own L d"]:
+            return activations[rows[index[0]]]
+
         shape = len(rows), *activations.shape[1:]
-        part = jax.make_array_from_callback(shape, by_row, lambda own: activations[rows[own[0]]])
-        return part.block_until_ready()
+        return jax.make_array_from_callback(shape, by_row, read).block_until_ready()
 
     def begin(rows: Rows) -> list[Future]:
         size = mesh.size * math.ceil(len(rows) / (readers * mesh.size))
@@ -45,7 +49,6 @@ def prefetch(
         coming = [] if following is None else begin(following)
         return batch
 
-    coming: list[Future] = []
     with ThreadPoolExecutor(readers) as pool:
         yield from itertools.starmap(finish, itertools.pairwise(itertools.chain(batches, [None])))
 

@@ -20,11 +20,11 @@ TOP_SPANS = 30
 
 
 class _Ranking(NamedTuple):
-    """The strongest tokens of each feature, and its code at each."""
+    """The strongest tokens of each feature, and its code at each: on the host, or in a block."""
 
-    strengths: Float[np.ndarray, "k features"]
-    rows: Int[np.ndarray, "k features"]
-    code: Float[np.ndarray, "L k features"]
+    strengths: Float[Any, "k features"]
+    rows: Int[Any, "k features"]
+    code: Float[Any, "L k features"]
 
 
 def top_activations(

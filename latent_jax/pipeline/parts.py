@@ -38,6 +38,7 @@ def in_parts(
             bar.update(stop - start)
     if not lj.hosts.leads():
         return []
+    # On a shared disk, a listing can lag behind the files that other hosts wrote.
     starts = sorted({*(start for start, _ in left), *_starts(folder)})
     return [row for start in starts for row in files.read_json(folder / f"{start}.json")[name]]
 

@@ -35,7 +35,7 @@ def test_a_batch_has_ordinary_tokens_of_training_documents_in_the_models_dtype(c
     model, tap, documents, source = case
     h = np.concatenate([model.residuals(ids) for ids in documents], axis=1)[list(LAYERS)]
     owners, positions = np.divmod(np.arange(h.shape[1]), 32)
-    sinks = (np.linalg.norm(h, axis=2).T > 5 * np.array(tap.median_norms)).any(axis=1)
+    sinks = (5 * np.array(tap.median_norms) < np.linalg.norm(h, axis=2).T).any(axis=1)
     allowed = ~sinks & (positions > 0) & ~np.isin(owners, source.held_out_documents)
     assert sinks.sum() > 20
     (batch,) = source.batches(range(5, 6), training_mesh(40))
