@@ -40,10 +40,18 @@ def test_real_model_matches_stored_reference(name):
     assert worst_error(np.asarray(model.logits(ids))[kept, ::50], stored["logits"]) < 1e-4
 
 
+def centred(logits):
+    """No probability depends on the mean, which in gpt2 is most of the norm and ill-conditioned."""
+    return logits - logits.mean(axis=-1, keepdims=True)
+
+
 def assert_matches_live(name, ids):
     model = lj.load_model(name, dtype="float32")
     residuals, logits, _ = references.run(references.load(name), ids)
-    errors = worst_error(model.residuals(ids), residuals), worst_error(model.logits(ids), logits)
+    errors = (
+        worst_error(model.residuals(ids), residuals),
+        worst_error(centred(model.logits(ids)), centred(logits)),
+    )
     print(f"{Path(name).name}: residuals {errors[0]:.1e}, logits {errors[1]:.1e}")
     assert max(errors) < 1e-4
 

@@ -63,7 +63,7 @@ def url(model, monkeypatch, request):
     with log.open("w") as file:
         server = subprocess.Popen(["llama-server", *map(str, flags)], stdout=file, stderr=file)
     try:
-        client = ChatClient(url, "m", "LATENT_JAX_API_KEY", 60)
+        client = ChatClient(url, "m", "LATENT_JAX_API_KEY", 60, "judge")
         deadline = time.monotonic() + 60
         while True:
             try:
@@ -79,7 +79,7 @@ def url(model, monkeypatch, request):
 
 
 def test_replies_cut_offs_and_a_wrong_key(url, monkeypatch):
-    reply = ChatClient(url, "m", "LATENT_JAX_API_KEY", 60).complete(CAPITAL, 64)
+    reply = ChatClient(url, "m", "LATENT_JAX_API_KEY", 60, "judge").complete(CAPITAL, 64)
     assert "Paris" in reply.text and 20 < reply.tokens < 100
 
     oracle = Oracle(EndpointBackend(url, "m"), max_tokens=1)
