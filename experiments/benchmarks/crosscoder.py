@@ -1,11 +1,11 @@
-"""Times crosscoder training against the same loss in dense PyTorch with fused AdamW.
+"""Times crosscoder training against the same loss in PyTorch, dense and sparse.
 
     python experiments/benchmarks/crosscoder.py [--json]                            # One step
     python experiments/benchmarks/crosscoder.py --whole_run [--data=gsm8k.jsonl]    # 300 steps
     python experiments/benchmarks/crosscoder.py --width=1536 --tokens=60000 --xla   # On a GPU
 
 Each contender has a process of its own, and all must reach the same loss. For one step at the
-default sizes, PyTorch needs about 16 GB.
+default sizes, dense PyTorch needs about 16 GB. `speedup` is over the fastest of the peers.
 """
 
 import functools
@@ -21,10 +21,11 @@ from absl import app, flags
 _LAYERS = flags.DEFINE_integer("layers", 8, "L, for one step.", 1)
 _WIDTH = flags.DEFINE_integer("width", 576, "d, for one step.", 1)
 _ACTIVE = flags.DEFINE_float("active", 20, "Active features at a token and layer, likewise.", 1)
+_SKEW = flags.DEFINE_float("skew", 0, "The exponent of features' frequencies, likewise.", 0)
 _FEATURES = flags.DEFINE_integer("features", None, "C: 32,768, or 8,192 in a whole run.", 2)
 _TOKENS = flags.DEFINE_integer("tokens", None, "In a step: 2,048, or 1,024 in a whole run.", 1)
 _STEPS = flags.DEFINE_integer("steps", None, "3 to take the median of, or 300 in a whole run.", 1)
-_PEERS = flags.DEFINE_list("peers", "eager,compiled", "PyTorch's modes. Compiling needs C++.")
+_PEERS = flags.DEFINE_list("peers", "eager,compiled,sparse", "Compiling needs C++.")
 _XLA = flags.DEFINE_bool("xla", False, "Also time our step without Pallas.")
 _WHOLE_RUN = flags.DEFINE_bool("whole_run", False, "Train on a model's activations.")
 _MODEL = flags.DEFINE_string("model", "HuggingFaceTB/SmolLM2-135M", "For a whole run.")
@@ -33,9 +34,9 @@ _DOCUMENTS = flags.DEFINE_integer("documents", 200, "The first so many.", 2)
 
 
 def benchmark() -> dict[str, Any]:
-    if not _PEERS.value or set(_PEERS.value) - {"eager", "compiled"}:
-        raise app.UsageError("--peers takes eager, compiled or both")
     peers = [f"torch_{mode}" for mode in _PEERS.value]
+    if not peers or set(peers) - set(crosscoder_step.PEERS):
+        raise app.UsageError("--peers takes one or more of eager, compiled and sparse")
     results = {}
     with tempfile.TemporaryDirectory() as folder:
         contender = _whole_run(folder) if _WHOLE_RUN.value else _one_step()
@@ -43,11 +44,13 @@ def benchmark() -> dict[str, Any]:
         for name in [*ours, *peers]:
             results[name] = found = harness.alone(contender, name)
             line = "{seconds:8.3f} s {peak_host_gb:5.1f} GB  loss {loss:.5f}".format(**found)
+            if "matmul_flops" in found:
+                line += f"  matmul {found['matmul_flops'] / 1e9:,.0f} GFLOP/s"
             print(f"{name:15}{line}", flush=True)
             np.testing.assert_allclose(found["loss"], results["ours"]["loss"], rtol=1e-2)
     best = min(results[name]["seconds"] for name in peers)
     speedups = {name: best / results[name]["seconds"] for name in results if name not in peers}
-    print(*(f"{name}: {x:.2f}× the faster PyTorch" for name, x in speedups.items()), sep="\n")
+    print(*(f"{name}: {x:.2f}× the fastest PyTorch" for name, x in speedups.items()), sep="\n")
     return results | {"speedup_xla": speedups.get("ours_xla"), "speedup": speedups["ours"]}
 
 
@@ -56,7 +59,8 @@ def _one_step() -> functools.partial:
     tokens = _TOKENS.value or 2048
     if _ACTIVE.value >= features:
         raise app.UsageError("--active must be below --features")
-    sizes = crosscoder_step.Sizes(_LAYERS.value, _WIDTH.value, features, tokens, _ACTIVE.value)
+    shape = _LAYERS.value, _WIDTH.value, features, tokens
+    sizes = crosscoder_step.Sizes(*shape, _ACTIVE.value, _SKEW.value)
     return functools.partial(crosscoder_step.measure, sizes=sizes, steps=_STEPS.value or 3)
 
 

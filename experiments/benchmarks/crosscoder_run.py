@@ -28,13 +28,13 @@ def train(name: str, stage: Any, recipe: dict[str, Any]) -> dict[str, Any]:
     if name == "ours":
         loss = train_from(source, settings).history["held_out"]["loss"][-1]
     else:
-        loss = _train_in_torch(source, settings, "compiled" in name)
+        loss = _train_in_torch(source, settings, name)
     return {"seconds": time.perf_counter() - start, "loss": loss}
 
 
-def _train_in_torch(source: Any, settings: Any, compiled: bool) -> float:
+def _train_in_torch(source: Any, settings: Any, name: str) -> float:
     import jax
-    from torch_crosscoder import DenseCrosscoder
+    from torch_crosscoder import make_crosscoder
 
     from latent_jax.crosscoder import data, recipe
     from latent_jax.crosscoder.model import initial_weights
@@ -45,7 +45,7 @@ def _train_in_torch(source: Any, settings: Any, compiled: bool) -> float:
     key = jax.random.key(settings.seed)
     rates = recipe.learning_rate(settings)(np.arange(settings.steps))
     weights = initial_weights(key, len(mean), settings.features, mean.shape[1], settings.bias)
-    model = DenseCrosscoder(list(map(np.array, weights)), compiled)
+    model = make_crosscoder(name, list(map(np.array, weights)))
     for step, rate in enumerate(rates.tolist()):
         inputs = model.put((source.batch(step) - mean) / scale[:, None])
         model.step(inputs, settings.sparsity * recipe.warm_up(settings, step), rate)

@@ -130,17 +130,13 @@ def _our_step(sizes: Sizes) -> _Contender:
 
 def _torch_step(sizes: Sizes, name: str) -> _Contender:
     import torch
-    from torch_crosscoder import DEVICE, DTYPE, DenseCrosscoder, SparseCrosscoder
+    from torch_crosscoder import DEVICE, DTYPE, make_crosscoder
 
     x, columns = (
         _unit_rows(*(torch.from_numpy(array).to(DEVICE) for array in draw))
         for draw in _draws(sizes)
     )
-    arrays = [columns, _bias(sizes), columns.clone()]
-    if name == "torch_sparse":
-        model = SparseCrosscoder(arrays)
-    else:
-        model = DenseCrosscoder(arrays, compiled=name == "torch_compiled")
+    model = make_crosscoder(name, [columns, _bias(sizes), columns.clone()])
     inputs = model.put(x.to(DTYPE))
 
     def matmul_flops() -> float:

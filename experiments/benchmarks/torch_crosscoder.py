@@ -14,7 +14,7 @@ DTYPE = torch.bfloat16 if DEVICE == "cuda" else torch.float32
 MICRO_BATCH = 4096
 
 
-class _Crosscoder:
+class Crosscoder:
     def __init__(self, arrays: list[np.ndarray | torch.Tensor]) -> None:
         self._weights = [torch.as_tensor(a, device=DEVICE).requires_grad_() for a in arrays]
         self._optimiser = torch.optim.AdamW(self._weights, eps=6.25e-10, weight_decay=0, fused=True)
@@ -29,12 +29,22 @@ class _Crosscoder:
         self._optimiser.step()
         return loss.item()
 
+    def measure(self, inputs: torch.Tensor, alpha: float) -> float:
+        return self._differentiate(inputs, alpha).item()
+
     def _differentiate(self, inputs: torch.Tensor, alpha: float) -> torch.Tensor:
         """Returns the mean loss, and leaves its gradient with the weights."""
         raise NotImplementedError
 
 
-class DenseCrosscoder(_Crosscoder):
+def make_crosscoder(name: str, arrays: list[np.ndarray | torch.Tensor]) -> Crosscoder:
+    """`torch_eager`, `torch_compiled` or `torch_sparse`, from E, b and D."""
+    if name == "torch_sparse":
+        return SparseCrosscoder(arrays)
+    return DenseCrosscoder(arrays, compiled=name == "torch_compiled")
+
+
+class DenseCrosscoder(Crosscoder):
     """The loss as the paper writes it, under autograd."""
 
     def __init__(self, arrays: list[np.ndarray | torch.Tensor], compiled: bool) -> None:
@@ -54,11 +64,7 @@ class DenseCrosscoder(_Crosscoder):
             total += loss.detach()
         return total
 
-    @torch.no_grad()
-    def measure(self, inputs: torch.Tensor, alpha: float) -> float:
-        return self._loss(inputs, alpha).item() / inputs.shape[1]
-
-    def _loss(self, batch: torch.Tensor, alpha: torch.Tensor | float) -> torch.Tensor:
+    def _loss(self, batch: torch.Tensor, alpha: torch.Tensor) -> torch.Tensor:
         encoder, bias, decoder = self._weights
         code = torch.baddbmm(bias[:, None], batch, encoder.mT).relu_()
         code = code.cumsum(0, dtype=code.dtype)  # Or autocast would make it float32.
@@ -74,13 +80,12 @@ class _Entries(NamedTuple):
     features: torch.Tensor
 
 
-class SparseCrosscoder(_Crosscoder):
+class SparseCrosscoder(Crosscoder):
     """One dense product finds the active entries, and `embedding_bag` does all the rest."""
 
     @torch.no_grad()
     def _differentiate(self, inputs: torch.Tensor, alpha: float) -> torch.Tensor:
-        encoder, bias, decoder = self._weights
-        layers, tokens, _ = inputs.shape
+        encoder, bias, _ = self._weights
         for weights in self._weights:
             if weights.grad is None:
                 weights.grad = torch.empty_like(weights)
@@ -90,7 +95,7 @@ class SparseCrosscoder(_Crosscoder):
         sizes = [len(code.values) for code in codes]
         d_values = torch.zeros(sum(sizes), device=DEVICE)
         loss = torch.zeros((), device=DEVICE)
-        for layer in range(layers):
+        for layer in range(len(inputs)):
             so_far = _Entries(*(field[: sum(sizes[: layer + 1])] for field in entries))
             layer_loss, d_so_far = self._decode(layer, so_far, inputs[layer], alpha)
             loss += layer_loss

@@ -72,7 +72,7 @@ class Threshold(NamedTuple):
     """The products that exist at a time: they stay in a CPU's cache, or keep a chip busy."""
 
 
-THRESHOLD = Table({"cpu": Threshold(2**21), "gpu": Threshold(2**27), "tpu": Threshold(2**26)})
+THRESHOLD = Table({"cpu": Threshold(2**20), "gpu": Threshold(2**27), "tpu": Threshold(2**26)})
 
 
 class Sparse(NamedTuple):
@@ -87,7 +87,7 @@ class Sparse(NamedTuple):
 
 
 SPARSE = Table(
-    {"cpu": Sparse(8, 2**19, 4), "gpu": Sparse(16, 2**26, 1), "tpu": Sparse(8, 2**24, 1)}
+    {"cpu": Sparse(8, 2**17, 4), "gpu": Sparse(16, 2**26, 1), "tpu": Sparse(8, 2**24, 1)}
 )
 
 

@@ -7,7 +7,7 @@ the columns of active features. The tests hold it to `jax.grad` of that loss.
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from latent_jax.crosscoder.code import DenseCode, SparseCode
 from latent_jax.crosscoder.dictionary import ReluDictionary, Weights, running_sum
@@ -65,23 +65,24 @@ def add_gradient(
     cost: Float[Array, "L C"],
     code: DenseCode | SparseCode,
     x: Float[Array, "L T d"],
-    real: Bool[Array, " T"],
+    tokens: Int[Array, ""],
     alpha: Float[Array, ""],
     dictionary: ReluDictionary,
 ) -> tuple[Gradient | None, Sums]:
-    """Adds the gradient of the loss, summed over the real tokens. With None, only measures.
+    """Adds the gradient of the loss, summed over tokens. With None, only measures.
 
     Args:
         decoder: In the dtype to which the operands of products are rounded.
         cost: `dictionary.cost` of the decoder.
+        x: With zeros for padding, which has no code either.
+        tokens: How many of its rows are not padding.
     """
-    decoded = sum_over(FEATURES, code.decode(dictionary, decoder))
-    error = jnp.where(real[:, None], decoded - x, 0)
+    error = sum_over(FEATURES, code.decode(dictionary, decoder)) - x
     unit_cost = code.spread(cost)
     sums = Sums(
-        tokens=real.sum(),
+        tokens=tokens,
         error=jnp.square(error).sum(axis=(1, 2)),
-        energy=jnp.square(jnp.where(real[:, None], x, 0)).sum(axis=(1, 2)),
+        energy=jnp.square(x).sum(axis=(1, 2)),
         penalty=(code.values * unit_cost).sum(),
         fired=code.fired(),
     )
@@ -90,11 +91,10 @@ def add_gradient(
 
     # Each `d_` is a derivative of the loss. An output is what one layer's columns add to x̂.
     onward = dictionary.form == "target"
-    if onward:  # Layer l's columns decode the code so far, into layer l alone.
-        d_output = 2 * error
-    else:  # They decode that layer's code alone, into every layer from l on.
-        d_output = 2 * running_sum(error, reverse=True)
-    d_output = d_output.astype(decoder.dtype)
+    # If so, layer l's columns decode the code so far, into layer l alone. If not, they decode that
+    # layer's code alone, into every layer from l on.
+    reached = error if onward else running_sum(error, reverse=True)
+    d_output = (2 * reached).astype(decoder.dtype)
     d_code = code.project(d_output, decoder, onward) + alpha * unit_cost
     d_pre_activation = jnp.where(code.values > 0, d_code, 0)
     so_far = gradient.weights

@@ -243,8 +243,8 @@ def _screen(
 ) -> tuple[UInt32[Array, "L T W"], Int[Array, ""]]:
     """The active features, and the most of them that a device has."""
     x = normalisation(batch.residuals).astype(weights.encoder.dtype)
+    x = jnp.where(batch.real[:, None], x, jnp.nan)  # Which passes no threshold
     bits = threshold.active_bits(x, weights.encoder, weights.bias)
-    bits = jnp.where(batch.real[:, None], bits, 0)
     counts = threshold.count_active(bits)
     # A dense code can have more entries than an int32 holds.
     active = jnp.where(counts.sum(dtype=jnp.float32) < 2**30, counts.sum(), 2**30)
@@ -263,14 +263,14 @@ def _add_micro_batch(
     dictionary: ReluDictionary,
 ) -> tuple[Gradient | None, Sums]:
     """Adds to the gradient and to the sums. Without a `capacity`, the code is dense."""
-    x = normalisation(batch.residuals)
     real = batch.real
+    x = jnp.where(real[:, None], normalisation(batch.residuals), 0)
     if capacity is None:
         gradient, sums = _add_dense_tiles(gradient, tables, x, real, alpha, dictionary)
     else:
         code = SparseCode.encode(dictionary, tables.weights, x, bits, capacity)
         gradient, sums = add_gradient(
-            gradient, tables.weights.decoder, tables.cost, code, x, real, alpha, dictionary
+            gradient, tables.weights.decoder, tables.cost, code, x, real.sum(), alpha, dictionary
         )
     sums = sums._replace(
         penalty=lax.psum(sums.penalty, FEATURES),
@@ -300,7 +300,9 @@ def _add_dense_tiles(
     ) -> tuple[Gradient | None, Sums]:
         inputs, mask = tile
         code = DenseCode.encode(dictionary, weights, inputs, mask)
-        return add_gradient(gradient, weights.decoder, cost, code, inputs, mask, alpha, dictionary)
+        return add_gradient(
+            gradient, weights.decoder, cost, code, inputs, mask.sum(), alpha, dictionary
+        )
 
     gradient, sums = lax.scan(add, gradient, (x, real))
     return gradient, jax.tree.map(lambda stacked: stacked.sum(axis=0), sums)

@@ -3,11 +3,13 @@
 import functools
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -16,6 +18,7 @@ from latent_jax.crosscoder.mesh import training_mesh
 from latent_jax.crosscoder.step import Stepper
 from latent_jax.errors import InputError
 from latent_kernels import tuning
+from tests.crosscoder.lowering import lowered_parts
 from tests.crosscoder.reference import identity_normalisation, literal_loss, random_weights
 from tests.kernels.versions import retune
 
@@ -140,14 +143,34 @@ def test_eight_devices_agree_with_one(tmp_path):
     assert max(differences.values()) < 1e-5
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_residuals_on_the_device_give_what_those_on_the_host_do(dtype):
+def test_an_accelerators_step_in_bfloat16_is_autodiff_within_rounding(monkeypatch):
+    """E and x are bfloat16 numbers already, so that rounding moves no feature across 0."""
+    monkeypatch.setenv("LATENT_JAX_TUNING", "gpu")
+    retune(monkeypatch, tuning.STEP, token_multiple=24, break_even=32)
+    stepper = make_stepper(dtype="bfloat16")
     rng = np.random.default_rng(0)
-    weights = random_weights(rng, LAYERS, FEATURES, WIDTH, -2.5)
-    x = jax.numpy.asarray(rng.normal(size=(50, LAYERS, WIDTH)), dtype)
-    stepper = make_stepper()
-    results = [
-        stepper.accumulate(stepper.zero_gradient(weights), weights, residuals, ALPHA)
-        for residuals in (x, np.asarray(x))
-    ]
-    jax.tree.map(np.testing.assert_array_equal, *results)
+    x = jnp.asarray(rng.normal(size=(50, LAYERS, WIDTH)), jnp.bfloat16)
+    for offset in -2.5, 0:  # Lists, and then dense tiles
+        weights = random_weights(rng, LAYERS, FEATURES, WIDTH, offset)
+        weights = weights._replace(encoder=jnp.float32(jnp.bfloat16(weights.encoder)))
+        gradient, sums = stepper.accumulate(stepper.zero_gradient(weights), weights, x, ALPHA)
+        loss, expected = reference(weights, jnp.float32(x), ALPHA, "target")
+        assert sums.tokens == len(x)
+        assert (sums.error.sum() + ALPHA * sums.penalty) / len(x) == pytest.approx(loss, rel=2**-8)
+        for ours, theirs in zip(gradient, expected, strict=True):
+            assert np.linalg.norm(ours / len(x) - theirs) < 2**-8 * np.linalg.norm(theirs)
+        on_host = stepper.accumulate(stepper.zero_gradient(weights), weights, np.asarray(x), ALPHA)
+        jax.tree.map(np.testing.assert_array_equal, on_host, (gradient, sums))
+
+
+def test_in_bfloat16_no_product_is_float32_and_no_list_passes_over_a_table(monkeypatch):
+    monkeypatch.setenv("LATENT_JAX_TUNING", "gpu")
+    parts = lowered_parts(make_stepper(dtype="bfloat16"))
+    for name in "screen", "dense":
+        products = [line for line in parts[name].as_text().splitlines() if "dot_general" in line]
+        assert products and all(
+            "xbf16>, tensor" in line and "xbf16>) ->" in line for line in products
+        )
+    table = rf"stablehlo\.(\w+) .*tensor<{LAYERS}x{FEATURES}x{WIDTH}x\w+>$"
+    assert set(re.findall(table, parts["sparse"].as_text(), re.MULTILINE)) <= {"while", "return"}
+    assert "sign" in re.findall(table, parts["pull"].as_text(), re.MULTILINE)

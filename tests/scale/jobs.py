@@ -5,18 +5,15 @@ import time
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.sharding import NamedSharding
-from jax.sharding import PartitionSpec as P
 
 from latent_jax import devices, hosts
 from latent_jax.crosscoder import TrainSettings, train
-from latent_jax.crosscoder.code import list_capacity
 from latent_jax.crosscoder.mesh import training_mesh
 from latent_jax.crosscoder.step import Stepper, training_bytes
 from latent_jax.files import ArrayFolder
 from latent_jax.rules import count_rules, counting
+from tests.crosscoder.lowering import lowered_parts
 from tests.crosscoder.reference import identity_normalisation
 
 
@@ -48,25 +45,17 @@ def widest(_):
     mesh = training_mesh(2**15)
     layers = 8
     width = 5120
-    stepper = Stepper(settings, normalisation := identity_normalisation(layers, width), mesh)
+    stepper = Stepper(settings, identity_normalisation(layers, width), mesh)
     state = stepper.state_shapes
-    tokens = stepper._tokens
-    split = NamedSharding(mesh, P("data"))
-    batch = jax.ShapeDtypeStruct((tokens, layers, width), jnp.bfloat16, sharding=split)
-    real = jax.ShapeDtypeStruct((tokens,), bool, sharding=split)
-    screen = stepper._screen.lower(state.weights, normalisation, batch, real).compile()
-    (x, bits, _) = screen.out_info
     gradient = stepper.zero_gradient.eval_shape(state.weights)
-    programs = [screen, stepper.update.lower(state, gradient).compile()]
-    for capacity in list_capacity(tokens * layers * 3, tokens * layers, 2**12), None:
-        inputs = gradient, True, state.weights, x, real, bits, 0.1
-        programs.append(stepper._adder(capacity).lower(*inputs).compile())
+    programs = [part.compile() for part in lowered_parts(stepper).values()]
     resident = sum(4 * array.size for array in jax.tree.leaves((state, gradient))) // mesh.size
     extra = [
         m.temp_size_in_bytes + m.output_size_in_bytes - m.alias_size_in_bytes
         for m in (program.memory_analysis() for program in programs)
     ]
-    peak = resident + 6 * batch.size + max(extra)
+    # The rounded tables stay, and so do the residuals and bits of two micro-batches.
+    peak = resident + extra[0] + 2 * 2 * stepper._tokens * layers * width + max(extra[1:])
     return {"peak": peak, "forecast": training_bytes(settings, layers, width, mesh)}
 
 

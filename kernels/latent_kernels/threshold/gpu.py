@@ -43,7 +43,9 @@ def active_bits(
     runs = pl.cdiv(tokens, TOKENS * CLUSTER * RUN)
     depth = _depth(x.dtype)
     if CLUSTER > 1:
-        emptied = plgpu.ClusterBarrier(("cluster",), num_arrivals=2, num_barriers=STAGES)
+        emptied = plgpu.ClusterBarrier(
+            collective_axes=("cluster",), num_arrivals=2, num_barriers=STAGES
+        )
     else:
         emptied = plgpu.Barrier(num_arrivals=2, num_barriers=STAGES)
     bits = plgpu.kernel(

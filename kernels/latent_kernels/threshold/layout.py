@@ -29,7 +29,7 @@ def pad_features(
 
 def count_active(bits: UInt32[Array, "L T W"]) -> Int[Array, "L T"]:
     """How many features are active at each layer and token."""
-    return _popcount(bits).sum(axis=-1)
+    return _block_counts(bits).sum(axis=-1)
 
 
 def compact(
@@ -42,7 +42,7 @@ def compact(
     """
     layers, tokens, _ = bits.shape
     blocks = bits.reshape(layers, tokens, -1, WORDS)
-    counts = _popcount(blocks).sum(axis=-1).swapaxes(0, 1).ravel()
+    counts = _block_counts(bits).swapaxes(0, 1).ravel()
     starts = counts.cumsum() - counts
     marks = jnp.where(counts > 0, starts, capacity)
     begun = jnp.zeros(capacity, jnp.int32).at[marks].set(jnp.arange(len(marks)), mode="drop")
@@ -74,6 +74,13 @@ def _nth_set_bit(word: UInt32[Array, " N"], n: Int[Array, " N"]) -> Int[Array, "
         below = _popcount(word << (BITS - step - position))
         position += jnp.where(below <= n, jnp.uint32(step), 0)
     return position.astype(jnp.int32)
+
+
+def _block_counts(bits: UInt32[Array, "L T W"]) -> Int[Array, "L T blocks"]:
+    """Written out word by word, or a CPU would first store a count for every word."""
+    blocks = bits.reshape(*bits.shape[:2], -1, WORDS)
+    counts = [_popcount(blocks[..., word]) for word in range(WORDS)]
+    return sum(counts[1:], counts[0])
 
 
 def _popcount(words: UInt32[Array, "..."]) -> Int[Array, "..."]:
