@@ -32,7 +32,7 @@ def list_capacity(active: int, rows: int, features: int) -> int | None:
 
 
 class DenseCode(NamedTuple):
-    """Every activation, zeros included. Tokens that are not `real` have none."""
+    """Every activation, in the dtype of the weights. Tokens that are not `real` have none."""
 
     values: Float[Array, "L T C"]
 
@@ -44,7 +44,8 @@ class DenseCode(NamedTuple):
         x: Float[Array, "L T d"],
         real: Bool[Array, " T"],
     ) -> "DenseCode":
-        return cls(jnp.where(real[:, None], dictionary.encode(weights, x), 0))
+        values = dictionary.encode(weights, x).astype(weights.encoder.dtype)
+        return cls(jnp.where(real[:, None], values, 0))
 
     def decode(
         self, dictionary: ReluDictionary, decoder: Float[Array, "L C d"]
@@ -64,7 +65,7 @@ class DenseCode(NamedTuple):
         self, rows: Float[Array, "L T d"], columns: Float[Array, "L C d"], onward: bool
     ) -> LikeValues:
         """rows[l, t] · columns[l, c] for each activation; if `onward`, summed from its layer on."""
-        products = exact_einsum("ltd,lcd->ltc", rows, columns)
+        products = exact_einsum("ltd,lcd->ltc", rows, columns).astype(columns.dtype)
         return running_sum(products, reverse=True) if onward else products
 
     def add_outer(
@@ -79,7 +80,7 @@ class DenseCode(NamedTuple):
         The same sum without `rows` comes second.
         """
         scale = running_sum(like_values) if onward else like_values
-        return total + exact_einsum("ltc,ltd->lcd", scale, rows), scale.sum(axis=1)
+        return total + exact_einsum("ltc,ltd->lcd", scale, rows), scale.sum(1, jnp.float32)
 
 
 class SparseCode(NamedTuple):

@@ -29,10 +29,12 @@ def exact_einsum(subscripts: str, left: Array, right: Array) -> Array:
 
 
 def running_sum(layers: Float[Array, "L ..."], reverse: bool = False) -> Float[Array, "L ..."]:
-    """`cumsum` over the layers, written out so that XLA fuses it with its neighbours."""
+    """`cumsum` over the layers, in float32 at least, written out so that XLA makes one pass."""
     step = -1 if reverse else 1
-    terms = [layers[layer] for layer in range(len(layers))]
-    return jnp.stack(list(itertools.accumulate(terms[::step]))[::step])
+    wide = jnp.promote_types(layers.dtype, jnp.float32)
+    terms = [layers[layer].astype(wide) for layer in range(len(layers))]
+    sums = [total.astype(layers.dtype) for total in itertools.accumulate(terms[::step])]
+    return jnp.stack(sums[::step])
 
 
 class Weights(NamedTuple):

@@ -212,7 +212,9 @@ class Stepper:
             rounded = optax.tree.cast(weights, self._dtype)._replace(bias=weights.bias)
         gradient = None
         if buffer is not None:
-            gradient = Gradient(optax.tree.zeros_like(buffer), jnp.zeros_like(buffer.bias))
+            # Of two equal arrays of zeros, XLA would make one and copy it.
+            zeros = optax.tree.scale(0.0, weights)
+            gradient = Gradient(zeros, jnp.zeros_like(zeros.bias))
         sums = Sums.zeros(self._layers, self._settings.features)
         return (rounded, self._dictionary.cost(weights.decoder)), gradient, sums
 
