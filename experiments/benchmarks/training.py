@@ -155,9 +155,7 @@ def _torch_trainer(name: str, layers: int, features: int, width: int) -> Any:
 
     jax.config.update("jax_platforms", "cpu")  # It only draws the start, and leaves the GPU free.
     arrays = list(map(np.array, initial_weights(jax.random.key(0), layers, features, width, True)))
-    if name == "torch_sparse":
-        return torch_crosscoder.SparseCrosscoder(arrays)
-    return torch_crosscoder.DenseCrosscoder(arrays, name == "torch_compiled")
+    return torch_crosscoder.make_crosscoder(name, arrays)
 
 
 def _fill_in_torch(buffer: Any, model: Any, layers: list[int], documents: list[np.ndarray]) -> None:
