@@ -182,7 +182,10 @@ def _fill_in_torch(buffer: Any, model: Any, layers: list[int], documents: list[n
 
 
 def _floor(model: str, sizes: Sizes) -> dict[str, Any]:
-    """Dense products at this device's best rate, and all else at the rate of a plain copy."""
+    """Dense products at this device's best rate, and all else at the rate of a plain copy.
+
+    Columns that are gathered from a cache come faster than that, so a small dictionary can beat it.
+    """
     import jax
     import jax.numpy as jnp
 
