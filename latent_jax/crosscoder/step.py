@@ -49,16 +49,16 @@ class _Tables(NamedTuple):
 
 
 class _MicroBatch(NamedTuple):
-    """Raw residuals, of which the first `count` are tokens and the rest is padding."""
+    """Raw residuals, of which the first `length` are tokens and the rest is padding."""
 
     residuals: Float[Array, "T L d"]
-    count: Int[Array | np.ndarray, ""]
+    length: Int[Array, ""]
 
     @property
     def real(self) -> Bool[Array, " T"]:
         """Which of this device's rows are tokens."""
         rows = len(self.residuals)
-        return lax.axis_index(DATA) * rows + jnp.arange(rows) < self.count
+        return lax.axis_index(DATA) * rows + jnp.arange(rows) < self.length
 
 
 _MICRO_BATCH = _MicroBatch(P(DATA), P())  # type: ignore[arg-type]
@@ -145,15 +145,15 @@ class Stepper:
                 With None, only the sums are computed.
             residuals: On the host, or on the mesh's devices under any sharding, where they stay.
         """
-        alpha = self._put(np.float32(alpha), P())
+        sparsity = self._put(np.float32(alpha), P())
         (rounded, cost), partial, sums = self._begin(gradient, weights)
         tables = _Tables(weights if rounded is None else rounded, cost)
+        rows = self._tokens * self._layers
         for batch, bits, active in self._screened(tables.weights, residuals):
-            rows = self._tokens * self._layers
             add = self._adder(list_capacity(int(jax.device_get(active)), rows, self._features))
-            partial, sums = add(partial, sums, tables, self._normalisation, batch, bits, alpha)
+            partial, sums = add(partial, sums, tables, self._normalisation, batch, bits, sparsity)
         if partial is not None:
-            gradient = self._add_pull(*partial, weights.decoder, alpha)
+            gradient = self._add_pull(*partial, weights.decoder, sparsity)
         return gradient, jax.device_get(sums)
 
     def _screened(
@@ -164,7 +164,8 @@ class Stepper:
         waiting = []
         for start in range(0, len(residuals), size):
             batch = self._micro_batch(residuals, start, size)
-            waiting.append((batch, *self._screen(weights, self._normalisation, batch)))
+            bits, active = self._screen(weights, self._normalisation, batch)
+            waiting.append((batch, bits, active))
             if start > 0:
                 yield waiting.pop(0)
         yield from waiting

@@ -46,7 +46,7 @@ def _chosen(width: int) -> ModuleType:
     """The GPU's version shares a row out evenly among the 128 threads of a warpgroup."""
     if width % 128:
         return xla
-    return _module(choose_backend("sparse", _check, versions=("gpu",)))
+    return _module(choose_backend("sparse", _check, versions=["gpu"]))
 
 
 def _module(backend: Backend) -> ModuleType:

@@ -55,7 +55,7 @@ def sample_product(
             for part in range(parts)
         )
         if parts == 1:
-            dots = products.sum(axis=-1)
+            dots = jnp.sum(products, axis=-1)
         else:
             dots = jnp.dot(products, jnp.ones(right.shape[2] // parts), precision="highest")
         return total.at[tile.entries].add(jnp.where(tile.real, dots, 0), mode="promise_in_bounds")
