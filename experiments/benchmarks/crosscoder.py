@@ -2,7 +2,7 @@
 
     python experiments/benchmarks/crosscoder.py [--json]                            # One step
     python experiments/benchmarks/crosscoder.py --whole_run [--data=gsm8k.jsonl]    # 300 steps
-    python experiments/benchmarks/crosscoder.py --width=1536 --tokens=60000 --xla   # On a GPU
+    python experiments/benchmarks/crosscoder.py --width=1536 --tokens=60000 --pallas  # On a GPU
 
 Each contender has a process of its own, and all must reach the same loss. For one step at the
 default sizes, dense PyTorch needs about 16 GB. `speedup` is over the fastest of the peers.
@@ -27,6 +27,7 @@ _TOKENS = flags.DEFINE_integer("tokens", None, "In a step: 2,048, or 1,024 in a 
 _STEPS = flags.DEFINE_integer("steps", None, "3 to take the median of, or 300 in a whole run.", 1)
 _PEERS = flags.DEFINE_list("peers", "eager,compiled,sparse", "Compiling needs C++.")
 _XLA = flags.DEFINE_bool("xla", False, "Also time our step without Pallas.")
+_PALLAS = flags.DEFINE_bool("pallas", False, "Also time it with every Pallas kernel.")
 _WHOLE_RUN = flags.DEFINE_bool("whole_run", False, "Train on a model's activations.")
 _MODEL = flags.DEFINE_string("model", "HuggingFaceTB/SmolLM2-135M", "For a whole run.")
 _DATA = flags.DEFINE_string("data", None, "A corpus. By default, the built-in one.")
@@ -40,7 +41,9 @@ def benchmark() -> dict[str, Any]:
     results = {}
     with tempfile.TemporaryDirectory() as folder:
         contender = _whole_run(folder) if _WHOLE_RUN.value else _one_step()
-        ours = ["ours", "ours_xla"] if _XLA.value and not _WHOLE_RUN.value else ["ours"]
+        ours = ["ours"]
+        if not _WHOLE_RUN.value:
+            ours += [f"ours_{flag.name}" for flag in (_XLA, _PALLAS) if flag.value]
         for name in [*ours, *peers]:
             results[name] = found = harness.alone(contender, name)
             line = "{seconds:8.3f} s {peak_host_gb:5.1f} GB  loss {loss:.5f}".format(**found)
@@ -51,7 +54,11 @@ def benchmark() -> dict[str, Any]:
     best = min(results[name]["seconds"] for name in peers)
     speedups = {name: best / results[name]["seconds"] for name in results if name not in peers}
     print(*(f"{name}: {x:.2f}× the fastest PyTorch" for name, x in speedups.items()), sep="\n")
-    return results | {"speedup_xla": speedups.get("ours_xla"), "speedup": speedups["ours"]}
+    return results | {
+        "speedup_xla": speedups.get("ours_xla"),
+        "speedup_pallas": speedups.get("ours_pallas"),
+        "speedup": speedups["ours"],
+    }
 
 
 def _one_step() -> functools.partial:

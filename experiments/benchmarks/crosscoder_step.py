@@ -29,12 +29,12 @@ class Sizes(NamedTuple):
 
 
 def measure(name: str, sizes: Sizes, steps: int) -> dict[str, Any]:
-    """Times `ours`, `ours_xla` or one of `PEERS`, after a first step.
+    """Times `ours`, `ours_xla`, `ours_pallas` or one of `PEERS`, after a first step.
 
     `matmul_flops` is the rate of the contender's own library, on a piece of the encoder's product.
     """
-    if name == "ours_xla":
-        os.environ["LATENT_JAX_KERNELS"] = "xla"
+    if name.startswith("ours_"):
+        os.environ["LATENT_JAX_KERNELS"] = name.removeprefix("ours_")
     contender = _torch_step(sizes, name) if name in PEERS else _our_step(sizes)
     loss = contender.step()
     seconds = statistics.median(harness.timed(contender.step) for _ in range(steps))

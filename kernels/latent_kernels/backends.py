@@ -8,6 +8,8 @@ from typing import Literal
 
 import jax
 
+from latent_kernels import tuning
+
 Backend = Literal["xla", "gpu", "tpu"]
 
 _chosen: dict[str, Backend] = {}
@@ -35,6 +37,8 @@ def choose_backend(
 ) -> Backend:
     """The back end for `operation`, settled on first use.
 
+    Pallas versions that `tuning.UNTIMED` names need LATENT_JAX_KERNELS=pallas in the environment.
+
     Args:
         operation: The name under which `backends_used` reports the choice.
         check: Runs a back end on a small input, and raises unless it agrees with XLA. A Pallas
@@ -42,7 +46,10 @@ def choose_backend(
         versions: The Pallas back ends that the operation has.
     """
     if operation not in _chosen:
-        backend = native_backend() if native_backend() in versions else "xla"
+        backend = native_backend()
+        requested = os.environ.get("LATENT_JAX_KERNELS") == "pallas"
+        if backend not in versions or (operation in tuning.UNTIMED() and not requested):
+            backend = "xla"
         if backend != "xla":
             # First use is often inside `jit`. Another thread is outside that trace.
             with ThreadPoolExecutor(1) as pool:

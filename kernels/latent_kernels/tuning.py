@@ -65,6 +65,10 @@ STEP = Table(
 )
 
 
+UNTIMED: Table[tuple[str, ...]] = Table({"cpu": (), "gpu": ("threshold", "sparse"), "tpu": ()})
+"""Operations whose Pallas version runs only on request, as it has yet to be timed against XLA."""
+
+
 class Threshold(NamedTuple):
     """Thresholding in XLA."""
 

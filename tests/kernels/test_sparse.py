@@ -78,6 +78,7 @@ def test_a_sampled_product_sums_over_the_rows_that_hold_an_entry(
 def test_a_wrong_kernel_gives_way_to_xla(monkeypatch):
     monkeypatch.setattr(backends, "_chosen", {})
     monkeypatch.setattr(backends, "native_backend", lambda: "gpu")
+    monkeypatch.setenv("LATENT_JAX_KERNELS", "pallas")
     monkeypatch.setattr(gpu, "add_product", xla.add_product)
     monkeypatch.setattr(gpu, "sample_product", lambda pattern, *_: 1.0 * pattern.columns)
     pattern, holds, values, table, _ = draw(shared=False)
@@ -85,6 +86,18 @@ def test_a_wrong_kernel_gives_way_to_xla(monkeypatch):
         _, sums = sparse.add_product(None, pattern, jnp.asarray(values), jnp.asarray(table))
     np.testing.assert_array_equal(sums, holds @ values)
     assert backends.backends_used() == {"sparse": "xla"}
+
+
+@pytest.mark.parametrize(
+    ("native", "request_", "expected"),
+    [("gpu", "", "xla"), ("gpu", "pallas", "gpu"), ("tpu", "pallas", "xla")],
+)
+def test_an_untimed_kernel_runs_only_on_request(native, request_, expected, monkeypatch):
+    monkeypatch.setattr(backends, "_chosen", {})
+    monkeypatch.setattr(backends, "native_backend", lambda: native)
+    monkeypatch.setitem(tuning.UNTIMED.values, tuning.device_kind(), ("sparse",))
+    monkeypatch.setenv("LATENT_JAX_KERNELS", request_)
+    assert backends.choose_backend("sparse", lambda _: None, ["gpu"]) == expected
 
 
 @pytest.mark.parametrize(("width", "dtype"), [(896, jnp.float32), (3584, jnp.bfloat16)])

@@ -122,6 +122,7 @@ def test_an_unknown_kind_or_too_many_documents_are_refused():
 def test_a_wrong_kernel_gives_way_to_xla(monkeypatch):
     monkeypatch.setattr(backends, "_chosen", {})
     monkeypatch.setattr(backends, "native_backend", lambda: "tpu")
+    monkeypatch.setenv("LATENT_JAX_KERNELS", "pallas")
     monkeypatch.setattr(tpu, "active_bits", lambda *inputs: xla.active_bits(*inputs) ^ 1)
     inputs, code = draw(1, 2, 3, 4)
     with pytest.warns(UserWarning, match="failed its check"):

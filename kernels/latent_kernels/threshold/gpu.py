@@ -21,7 +21,6 @@ from latent_kernels.threshold.layout import BITS, BLOCK, WORDS, pad_axis, pad_fe
 TOKENS = 128
 RUN = 32  # Tiles of tokens that pass through one block's pipeline.
 GROUP = 16  # Blocks of features that run side by side, and so share their inputs in the L2 cache.
-CLUSTER = 1
 # `levels`: one warpgroup multiplies ROWS features by COLUMNS tokens.
 ROWS = 128
 COLUMNS = 64
@@ -35,31 +34,24 @@ def active_bits(
     bias: Float[Array, "L C"],
     interpret: Any = None,
 ) -> UInt32[Array, "L T W"]:
-    padded = _pad_width(pad_axis(x, 1, TOKENS * CLUSTER))
+    padded = _pad_width(pad_axis(x, 1, TOKENS))
     weights, bias = pad_features(_pad_width(weights), bias, BLOCK)
     layers, tokens, _ = padded.shape
     blocks = bias.shape[1] // BLOCK
     group = math.gcd(blocks, GROUP)
-    runs = pl.cdiv(tokens, TOKENS * CLUSTER * RUN)
+    runs = pl.cdiv(tokens, TOKENS * RUN)
     depth = _depth(x.dtype)
-    if CLUSTER > 1:
-        emptied = plgpu.ClusterBarrier(
-            collective_axes=("cluster",), num_arrivals=2, num_barriers=STAGES
-        )
-    else:
-        emptied = plgpu.Barrier(num_arrivals=2, num_barriers=STAGES)
     bits = plgpu.kernel(
         functools.partial(_bits_kernel, runs=runs, group=group),
         out_type=jax.ShapeDtypeStruct((layers, tokens, blocks * WORDS), jnp.int32),
         scratch_types=[
             plgpu.SMEM((STAGES, TOKENS, depth), x.dtype, transforms=_tiled(x.dtype)),
             plgpu.SMEM((STAGES, BLOCK, depth), x.dtype, transforms=_tiled(x.dtype)),
-            plgpu.Barrier(num_arrivals=2, num_barriers=STAGES),
-            emptied,
+            plgpu.Barrier(num_arrivals=2, num_barriers=STAGES),  # One for each operand
+            plgpu.Barrier(num_arrivals=2, num_barriers=STAGES),  # One for each reader
         ],
         grid=(layers * blocks * runs,),
         grid_names=("block",),
-        **({"cluster": (CLUSTER,), "cluster_names": ("cluster",)} if CLUSTER > 1 else {}),
         num_threads=3,
         thread_name="warpgroup",
         compiler_params=NO_BARRIERS,
@@ -75,7 +67,7 @@ def _bits_kernel(*refs: Ref, runs: int, group: int) -> None:
     layer, outer, run, inner = unravel(lax.axis_index("block"), groups, runs, group)
     block = outer * group + inner
     features = pl.ds(block * BLOCK, BLOCK)
-    all_tiles = x.shape[1] // (TOKENS * CLUSTER)
+    all_tiles = x.shape[1] // TOKENS
     first_tile = lax.div(run * all_tiles, runs)
     tiles = lax.div((run + 1) * all_tiles, runs) - first_tile
     depth = x_slots.shape[2]
@@ -83,21 +75,14 @@ def _bits_kernel(*refs: Ref, runs: int, group: int) -> None:
     warpgroup = lax.axis_index("warpgroup")
     half = TOKENS // 2
 
-    def first_token(tile: Array) -> Array:
-        member = lax.axis_index("cluster") if CLUSTER > 1 else 0
-        return ((first_tile + tile) * CLUSTER + member) * TOKENS
-
     def load(step: Array) -> None:
         slot = lax.rem(step, STAGES)
-        tokens = pl.ds(first_token(lax.div(step, slices)), TOKENS)
+        tokens = pl.ds((first_tile + lax.div(step, slices)) * TOKENS, TOKENS)
         part = pl.ds(lax.rem(step, slices) * depth, depth)
         pl.when(step >= STAGES)(lambda: plgpu.barrier_wait(emptied.at[slot]))
         plgpu.copy_gmem_to_smem(x.at[layer, tokens, part], x_slots.at[slot], filled.at[slot])
         plgpu.copy_gmem_to_smem(
-            weights.at[layer, features, part],
-            weight_slots.at[slot],
-            filled.at[slot],
-            collective_axes="cluster" if CLUSTER > 1 else None,
+            weights.at[layer, features, part], weight_slots.at[slot], filled.at[slot]
         )
 
     def release(step: Array) -> None:
@@ -121,7 +106,7 @@ def _bits_kernel(*refs: Ref, runs: int, group: int) -> None:
     def _() -> None:
         plgpu.set_max_registers(40, action="decrease")
         pl.loop(0, tiles * slices)(load)
-        # No block may end while an arrival is under way.
+        # A barrier must not be left with a phase that nobody has waited for.
         in_use = jnp.minimum(tiles * slices, STAGES)
         pl.loop(0, in_use)(lambda slot: plgpu.barrier_wait(emptied.at[slot]))
 
@@ -134,7 +119,7 @@ def _bits_kernel(*refs: Ref, runs: int, group: int) -> None:
         def _(tile: Array) -> None:
             accumulator = plgpu.ACC((half, BLOCK), jnp.float32)
             product = pl.run_scoped(functools.partial(multiply, tile * slices), accumulator)
-            tokens = pl.ds(first_token(tile) + warpgroup * half, half)
+            tokens = pl.ds((first_tile + tile) * TOKENS + warpgroup * half, half)
             words = pl.ds(block * WORDS, WORDS)
             store_narrow(bits.at[layer, tokens, words], _pack(product, limit))
 
