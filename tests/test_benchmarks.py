@@ -40,6 +40,8 @@ def test_accelerator():
 
 @pytest.mark.live
 def test_a_whole_run_ends_at_the_loss_of_pytorch(tiny_model):
-    flags = ["--features=256", "--tokens=128", "--steps=40", "--peers=eager", "--documents=40"]
-    result = last_line("crosscoder.py", "--whole_run", f"--model={tiny_model}", *flags)
-    assert result["ours"]["loss"] == pytest.approx(result["torch_eager"]["loss"], rel=1e-3)
+    flags = ["--features=256", "--tokens=128", "--steps=40", "--documents=40"]
+    flags += ["--peers=eager,sparse", f"--model={tiny_model}"]
+    result = last_line("crosscoder.py", "--whole_run", *flags)
+    for peer in "torch_eager", "torch_sparse":
+        assert result["ours"]["loss"] == pytest.approx(result[peer]["loss"], rel=1e-3)
