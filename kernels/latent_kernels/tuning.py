@@ -36,8 +36,10 @@ class ModelPass(NamedTuple):
         streamed_chunk_tokens: The same if weights are streamed. They are read once a chunk.
         lane_multiple: A lane's length is a multiple of this, so that few shapes compile.
         lanes: Lanes of a chunk on a lone device, each with a thread of its own.
+        long_document: From about this length, those threads share a lane that has one.
         step_tokens: Tokens in a step of a lane, unless attention is fused.
         attention_tile: Queries and keys in a tile of that attention.
+        long_attention_tile: The same in a lane that threads share.
         tiles_together: Whether all its tiles of queries advance at once, or one after another.
         few_rows: A product with no more rows than this has its small operand on the right.
         narrow_hidden: Whether the MLP's first products are written in the model's dtype.
@@ -47,8 +49,10 @@ class ModelPass(NamedTuple):
     streamed_chunk_tokens: int
     lane_multiple: int
     lanes: int
+    long_document: int
     step_tokens: int
     attention_tile: int
+    long_attention_tile: int
     tiles_together: bool
     few_rows: int
     narrow_hidden: bool
@@ -61,8 +65,10 @@ _CPU_PASS = ModelPass(
     streamed_chunk_tokens=2**13,
     lane_multiple=1024,
     lanes=2,
+    long_document=2048,
     step_tokens=256,
     attention_tile=64,
+    long_attention_tile=128,
     tiles_together=False,
     few_rows=128,
     narrow_hidden=False,
@@ -72,8 +78,10 @@ _ACCELERATOR_PASS = ModelPass(
     streamed_chunk_tokens=2**17,
     lane_multiple=8192,
     lanes=1,
+    long_document=2048,
     step_tokens=8192,
     attention_tile=256,
+    long_attention_tile=256,
     tiles_together=True,
     few_rows=0,
     narrow_hidden=True,

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ import numpy as np
 from flax import traverse_util
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from jaxtyping import Array, Float, Int, Shaped
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from latent_jax.models import sharding
 from latent_jax.models.architecture import Architecture
@@ -24,6 +24,19 @@ from latent_kernels import attention as fused
 from latent_kernels import tuning
 
 KeysAndValues = tuple[Float[Array, "n s k"], Float[Array, "n s k"]]
+_Output = tuple[Float[Array, "s d"], KeysAndValues | None]
+
+
+class _Share(NamedTuple):
+    """One of the `threads` that take a lane's steps in turn. Each finds all keys and values."""
+
+    own: int
+    threads: int
+
+    def takes(self, step: Int[Array, "..."]) -> Bool[Array, "..."]:
+        """Turns go there and back, as 0 1 1 0, since each step has more keys than the last."""
+        turn = step % (2 * self.threads)
+        return jnp.minimum(turn, 2 * self.threads - 1 - turn) == self.own
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,32 +82,62 @@ class Forward:
 
     def block(
         self, params: Params, h: Float[Array, "s d"], layout: Layout, cached: bool = False
-    ) -> tuple[Float[Array, "s d"], KeysAndValues | None]:
+    ) -> _Output:
         """The block's output and, if `cached`, the keys and values that it attended to."""
-        run = functools.partial(self._block, params, h, layout, cached)
-        if self._lanes_per_device == 1:
-            return run(self.constant(0))
+        lanes = self._lanes_per_device
+        if lanes == 1:
+            return self._block(params, h, layout, cached, self.constant(0))
 
-        def run_to_the_end(lane: int) -> tuple[Float[Array, "s d"], KeysAndValues | None]:
-            return jax.block_until_ready(run(lane))
+        def run(lane: int, share: _Share | None = None) -> _Output:
+            return jax.block_until_ready(self._block(params, h, layout, cached, lane, share))
 
-        with ThreadPoolExecutor(self._lanes_per_device) as pool:
-            return _join(*pool.map(run_to_the_end, range(self._lanes_per_device)))
+        with ThreadPoolExecutor(lanes) as pool:
+            if not self._is_lopsided(layout):
+                return _join(*pool.map(run, range(lanes)))
+            shares = [_Share(index, lanes) for index in range(lanes)]
+            by_lane = [pool.map(functools.partial(run, lane), shares) for lane in range(lanes)]
+            return self._join_shares([list(outputs) for outputs in by_lane])
+
+    def _is_lopsided(self, layout: Layout) -> bool:
+        """Whether a long document gives one lane so much attention that the others would idle."""
+        pairs = np.asarray(layout.positions).reshape(self._lanes_per_device, -1).sum(1)
+        return pairs.max() > 1.5 * pairs.min() + self.tuned.long_document**2 / 2
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def _join_shares(self, by_lane: list[list[_Output]]) -> _Output:
+        """Takes each step of each lane from the share that it belongs to."""
+        lanes = []
+        for outputs in by_lane:
+            h, cache = outputs[0]
+            steps = jnp.arange(len(h))[:, None] // self._step_tokens(h)
+            for index, (other, _) in enumerate(outputs):
+                h = jnp.where(_Share(index, len(outputs)).takes(steps), other, h)
+            lanes.append((h, cache))
+        return _join(*lanes)
+
+    def _step_tokens(self, lane: Float[Array, "s d"]) -> int:
+        return math.gcd(len(lane), self.tuned.step_tokens)
 
     @functools.partial(jax.jit, static_argnums=(0, 4))
     def _block(
-        self, params: Params, h: Float[Array, "s d"], layout: Layout, cached: bool, lane: int
-    ) -> tuple[Float[Array, "s d"], KeysAndValues | None]:
+        self,
+        params: Params,
+        h: Float[Array, "s d"],
+        layout: Layout,
+        cached: bool,
+        lane: int | Int[Array, ""],
+        share: _Share | None = None,
+    ) -> _Output:
         """One lane of each device."""
 
         def on_device(
-            params: Params, h: Float[Array, "s d"], layout: Layout, lane: int
-        ) -> tuple[Float[Array, "s d"], KeysAndValues | None]:
+            params: Params, h: Float[Array, "s d"], layout: Layout, lane: int, share: _Share | None
+        ) -> _Output:
             size = len(h) // self._lanes_per_device
             h = jax.lax.dynamic_slice_in_dim(h, lane * size, size)
             positions = jax.lax.dynamic_slice_in_dim(layout.positions, lane * size, size)
             reach = jax.lax.dynamic_slice_in_dim(layout.reach, lane * size, size)
-            h, cache = self._lane(params, h, Layout(positions, reach, layout.window))
+            h, cache = self._lane(params, h, Layout(positions, reach, layout.window), share)
             return h, cache if cached else None
 
         # Lanes loop for different times, so any exchange that the compiler added could hang.
@@ -105,33 +148,32 @@ class Forward:
         return jax.shard_map(
             on_device,
             mesh=self.mesh,
-            in_specs=(specs, data, Layout(data, data, P()), P()),  # type: ignore[arg-type]
+            in_specs=(specs, data, Layout(data, data, P()), P(), P()),  # type: ignore[arg-type]
             out_specs=(data, P("model", "data")),
             check_vma=False,
-        )(params, h, layout, lane)
+        )(params, h, layout, lane, share)
 
     def _lane(
-        self, params: Params, h: Float[Array, "s d"], layout: Layout
+        self, params: Params, h: Float[Array, "s d"], layout: Layout, share: _Share | None
     ) -> tuple[Float[Array, "s d"], KeysAndValues]:
         architecture = sharding.one_shard(self.architecture, self.mesh)
         axes = ("model",) if self.mesh.shape["model"] > 1 else ()
         block = Block(architecture, split_over=axes).bind({"params": params})
         if not fused.can_fuse(len(h), architecture.head_size, self.dtype):
-            return self._in_steps(block, h, layout)
+            return self._in_steps(block, h, layout, share)
         q, k, v = block.project(h, layout.positions)
         attended = fused.attention(q, k, v, layout, architecture.score_cap, self.dtype)
         return block.update(h, attended), (k.swapaxes(0, 1), v.swapaxes(0, 1))
 
     def _in_steps(
-        self, block: Block, h: Float[Array, "s d"], layout: Layout
+        self, block: Block, h: Float[Array, "s d"], layout: Layout, share: _Share | None
     ) -> tuple[Float[Array, "s d"], KeysAndValues]:
         """Runs the block on one tile of tokens after another, and stops at the padding."""
         architecture = block.architecture
-        size = math.gcd(len(h), self.tuned.step_tokens)
+        size = self._step_tokens(h)
+        tile = self.tuned.long_attention_tile if share else self.tuned.attention_tile
         attention = dataclasses.replace(
-            self.attention,
-            tile=min(size, self.tuned.attention_tile),
-            together=self.tuned.tiles_together,
+            self.attention, tile=min(size, tile), together=self.tuned.tiles_together
         )
 
         def step(
@@ -141,11 +183,19 @@ class Forward:
             start = index * size
             x = jax.lax.dynamic_slice_in_dim(h, start, size)
             positions = jax.lax.dynamic_slice_in_dim(layout.positions, start, size)
-            q, k, v = block.project(x, positions)
+            _, k, v = block.project(x, positions)  # The compiler leaves out what is unused.
             keys = jax.lax.dynamic_update_slice_in_dim(keys, k.swapaxes(0, 1), start, 1)
             values = jax.lax.dynamic_update_slice_in_dim(values, v.swapaxes(0, 1), start, 1)
-            x = block.update(x, attention(q, start, keys, values, layout))
-            return jax.lax.dynamic_update_slice_in_dim(h, x, start, 0), (keys, values)
+
+            def update() -> Float[Array, "t d"]:
+                q, _, _ = block.project(x, positions)
+                return block.update(x, attention(q, start, keys, values, layout))
+
+            if share:
+                y = jax.lax.cond(share.takes(index), update, lambda: x)
+            else:
+                y = update()
+            return jax.lax.dynamic_update_slice_in_dim(h, y, start, 0), (keys, values)
 
         empty = jnp.zeros((architecture.kv_heads, len(h), architecture.head_size), jnp.float32)
         tiles = -(-jnp.count_nonzero(layout.reach) // size)  # Rounded up.

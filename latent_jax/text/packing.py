@@ -69,7 +69,9 @@ def pack(
     enough = math.ceil(sum(lengths) / lanes)
     if lanes > 1:
         enough += longest  # A sequence that does not fit leaves the end of a lane empty.
-    capacity = min(max(capacity, round_up(longest)), round_up(enough))
+    if capacity < longest:
+        capacity = round_up(longest)
+    capacity = min(capacity, round_up(enough))
 
     placed = _place(sequences, capacity, share_prefixes)
     size = lanes * capacity

@@ -50,6 +50,18 @@ def test_packed_documents_do_not_see_each_other(name):
         assert worst_error(packed, alone(model, ids)) < 1e-5
 
 
+def test_threads_that_share_a_long_document_give_the_same_stream_and_keys():
+    model = tiny()
+    chunk = next(pack([TINY_IDS, TINY_IDS[:9]], 192, model.forward.lanes))
+    streams = []
+    for length in 2048, 8:
+        tuned = model.forward.tuned._replace(long_document=length, step_tokens=32)
+        model.forward = dataclasses.replace(model.forward, tuned=tuned)
+        streams.append(jax.tree.leaves(list(model.stream_with_cache(chunk))))
+    for alone, shared in zip(*streams, strict=True):
+        np.testing.assert_allclose(shared, alone, atol=1e-4)
+
+
 def test_a_chunk_of_other_lanes_is_refused():
     with pytest.raises(lj.InputError, match="packed for other devices"):
         list(tiny().stream(next(pack(documents(0, 3), 512, lanes=3))))

@@ -1,4 +1,4 @@
-"""The pass as an accelerator runs it: what crosses to the host, and sinks that it did not expect."""
+"""The pass as an accelerator runs it: what crosses to the host, and sinks beyond its room."""
 
 import contextlib
 import dataclasses

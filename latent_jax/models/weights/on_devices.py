@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Hashable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from jax.sharding import Mesh, NamedSharding
 from latent_jax.models import sharding
 from latent_jax.models.parameters import Params, Parts
 from latent_jax.models.tensors import Tensor
+from latent_jax.models.weights.heap import return_large_buffers
 
 
 class Weights:
@@ -24,6 +25,8 @@ class Weights:
         self._mesh = mesh
         self.streamed = streamed
         self._resident: dict[int, Params] = {}
+        if streamed:
+            return_large_buffers()
 
     @functools.cached_property
     def embedding(self) -> Params:
@@ -35,14 +38,22 @@ class Weights:
         return self._load(self._tensors.head)
 
     def blocks(self, start: int, stop: int) -> Iterator[Params]:
-        """The parameters of blocks `start` to `stop - 1`. Each loads while the last is in use."""
-        with ThreadPoolExecutor(1) as pool:
-            coming = None
+        """The parameters of blocks `start` to `stop - 1`, which load while earlier ones are in use.
+
+        Streamed weights are only ever one block ahead.
+        """
+        ahead = 1 if self.streamed else stop
+        coming: dict[int, Future[Params]] = {}
+        pool = ThreadPoolExecutor(1)
+        try:
             for index in range(start, stop):
-                params = coming.result() if coming else self._block(index)
-                absent = index + 1 < stop and index + 1 not in self._resident
-                coming = pool.submit(self._block, index + 1) if absent else None
+                params = coming.pop(index).result() if index in coming else self._block(index)
+                for later in range(index + 1, min(index + ahead + 1, stop)):
+                    if later not in self._resident and later not in coming:
+                        coming[later] = pool.submit(self._block, later)
                 yield params
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def release(self) -> None:
         """Frees the devices' memory. Weights that are needed again are read again."""

@@ -21,7 +21,7 @@ Mask = Bool[Array, "slots"]
 
 
 class Consumer(abc.ABC):
-    """A stage that reads the stream. It may be shown a layer of a chunk again, as after a restart."""
+    """A stage that reads the stream. It may be shown a layer of a chunk more than once."""
 
     output: Result
     scratch: Path
