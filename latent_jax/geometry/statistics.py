@@ -55,9 +55,9 @@ class LayerStatistics(NamedTuple):
 
     @classmethod
     def empty(cls, width: int, documents: int, sharding: Sharding) -> "LayerStatistics":
-        with jax.enable_x64():
-            tally = _no_tally(width, documents, _host_if_needed() or sharding)
-        return cls(_no_moments(width, jnp.float32, sharding), tally)
+        with jax.enable_x64(), jax.default_device(_host_if_needed()):
+            tally = _no_tally(width, documents)
+        return cls(_no_moments(width, jnp.float32), tally)._placed(sharding)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any], sharding: Sharding) -> "LayerStatistics":
@@ -65,9 +65,7 @@ class LayerStatistics(NamedTuple):
         ordinary = Moments(np.float32(arrays["count"]), arrays["mean"], arrays["scatter"])  # type: ignore[arg-type]
         sinks = Moments(np.float64(arrays["sinks"]), arrays["sink_mean"], arrays["sink_scatter"])  # type: ignore[arg-type]
         tally = _Tally(sinks, arrays["tokens"], arrays["omega_histogram"], arrays["omega_sums"])
-        with jax.enable_x64():
-            tally = jax.device_put(tally, _host_if_needed() or sharding)
-        return cls(jax.device_put(ordinary, sharding), tally)
+        return cls(ordinary, tally)._placed(sharding)
 
     def arrays(self) -> dict[str, Any]:
         return vars(self.ordinary) | {
@@ -123,6 +121,11 @@ class LayerStatistics(NamedTuple):
         variance = squares / count - mean**2
         return float(mean), max(float(variance), 0.0)
 
+    def _placed(self, sharding: Sharding) -> "LayerStatistics":
+        with jax.enable_x64():
+            tally = jax.device_put(self.tally, _host_if_needed() or sharding)
+        return LayerStatistics(jax.device_put(self.ordinary, sharding), tally)
+
 
 def statistics_bytes(width: int, documents: int) -> int:
     """About what a `LayerStatistics` takes."""
@@ -139,18 +142,19 @@ def _to_64_bit_device[Arrays](arrays: Arrays) -> Arrays:
     return jax.device_put(arrays, host) if host else arrays
 
 
-def _no_moments(width: int, dtype: jax.typing.DTypeLike, sharding: Sharding) -> Moments:
-    zeros = functools.partial(jnp.zeros, dtype=dtype, device=sharding)
-    return Moments(zeros(()), zeros(width), zeros((width, width)))
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _no_moments(width: int, dtype: jax.typing.DTypeLike) -> Moments:
+    return Moments(jnp.zeros((), dtype), jnp.zeros(width, dtype), jnp.zeros((width, width), dtype))
 
 
-def _no_tally(width: int, documents: int, sharding: Sharding) -> _Tally:
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _no_tally(width: int, documents: int) -> _Tally:
     sets = len(TOKEN_SETS)
     return _Tally(
-        _no_moments(width, jnp.float64, sharding),
-        jnp.zeros(sets, jnp.int64, device=sharding),
-        jnp.zeros((sets, OMEGA_BINS), jnp.int64, device=sharding),
-        jnp.zeros((sets, documents, 3), jnp.float64, device=sharding),
+        _no_moments(width, jnp.float64),
+        jnp.zeros(sets, jnp.int64),
+        jnp.zeros((sets, OMEGA_BINS), jnp.int64),
+        jnp.zeros((sets, documents, 3), jnp.float64),
     )
 
 
@@ -164,7 +168,7 @@ def _extract(
     sinks = so_far[-1]
     fits = sinks <= room
     ranks = jnp.arange(room)
-    rows = jnp.searchsorted(so_far, ranks + 1, method="scan_unrolled")
+    rows = jnp.searchsorted(so_far, ranks + 1, method="compare_all")
     members = jnp.stack([real, ordinary]) & fits
     gathered = jnp.take(h, rows, axis=0, mode="clip")
     extract = _Extract(gathered, (ranks < sinks) & fits, members, omega(h), documents)

@@ -191,10 +191,7 @@ class Forward:
                 q, _, _ = block.project(x, positions)
                 return block.update(x, attention(q, start, keys, values, layout))
 
-            if share:
-                y = jax.lax.cond(share.takes(index), update, lambda: x)
-            else:
-                y = update()
+            y = jax.lax.cond(share.takes(index), update, lambda: x) if share else update()
             return jax.lax.dynamic_update_slice_in_dim(h, y, start, 0), (keys, values)
 
         empty = jnp.zeros((architecture.kv_heads, len(h), architecture.head_size), jnp.float32)

@@ -13,7 +13,7 @@ from latent_jax.models.forward import Forward
 from latent_jax.models.packed_model import PackedModel
 from latent_jax.models.parameters import Params
 from latent_jax.progress import progress_bar
-from latent_jax.text.packing import Tokens
+from latent_jax.text.packing import Tokens, round_up
 
 _ROWS_OF_LOGITS = 128
 
@@ -58,9 +58,10 @@ def token_scores(
     scores = np.zeros(len(slots))
     for start in range(0, len(unique), _ROWS_OF_LOGITS):
         batch = np.resize(unique[start:], _ROWS_OF_LOGITS)  # One shape, so it compiles once.
-        table = np.asarray(_log_probabilities(model.forward, model.weights.head, h, batch))
-        here = (start <= row) & (row < start + _ROWS_OF_LOGITS)
-        scores[here] = table[row[here] - start, targets[here]]
+        table = _log_probabilities(model.forward, model.weights.head, h, batch)
+        here = np.flatnonzero((start <= row) & (row < start + _ROWS_OF_LOGITS))
+        padded = np.resize(here, max(_ROWS_OF_LOGITS, round_up(len(here))))
+        scores[padded] = _entries(table, row[padded] - start, targets[padded])
     return scores
 
 
@@ -69,3 +70,11 @@ def _log_probabilities(
     forward: Forward, head: Params, h: Float[Array, "s d"], slots: Int[Array, "t"]
 ) -> Float[Array, "t v"]:
     return jax.nn.log_softmax(forward.logits(head, jnp.take(h, slots, axis=0)))
+
+
+@jax.jit
+def _entries(
+    table: Float[Array, "t v"], rows: Int[Array, "n"], columns: Int[Array, "n"]
+) -> Float[Array, "n"]:
+    """Picked on the device, as the table is as wide as the vocabulary."""
+    return table[rows, columns]

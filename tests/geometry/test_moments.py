@@ -1,6 +1,7 @@
 import functools
 import operator
 
+import jax
 import numpy as np
 import pytest
 
@@ -12,6 +13,7 @@ from latent_jax.geometry import (
     participation_ratio,
     spectral_entropy,
 )
+from latent_jax.geometry.gram import gram_by_parts, gram_by_strips
 
 
 def stream_with_sinks(tokens=4096, d=96):
@@ -47,6 +49,17 @@ def test_merged_moments_match_float64(with_sinks, chunks):
     assert spectral_entropy(spectrum) == pytest.approx(entropy, rel=1e-3)
     assert effective_rank(spectrum) == pytest.approx(np.exp(entropy), rel=1e-3)
     assert participation_ratio(spectrum) == pytest.approx(1 / (shares @ shares), rel=1e-3)
+
+
+@pytest.mark.parametrize("gram", [gram_by_parts, gram_by_strips])
+def test_small_eigenvalues_survive_a_few_huge_coordinates(gram):
+    """The largest is about 40,000 times the smallest."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4096, 64)) @ (rng.normal(size=(64, 64)) / 30 + np.eye(64))
+    x[:, [3, 20, 50]] += 100 * rng.normal(size=(4096, 1)) * [1, -0.7, 0.4]
+    x = x.astype(np.float32)
+    expected = np.linalg.eigvalsh(x.astype(float).T @ x)[::-1]
+    np.testing.assert_allclose(covariance_spectrum(jax.jit(gram)(x)), expected, rtol=0.005)
 
 
 def test_an_empty_set_adds_nothing():

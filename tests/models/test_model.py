@@ -16,6 +16,8 @@ from latent_jax.models.attention import Layout
 from latent_jax.models.finite import FiniteCheck
 from latent_jax.models.tensors import Tensor
 from latent_jax.text.packing import pack
+from latent_kernels import attention, tuning
+from latent_kernels.attention import xla
 from tests.models.make_references import REFERENCES, TINY_IDS
 from tests.models.test_parity import worst_error
 
@@ -60,6 +62,28 @@ def test_threads_that_share_a_long_document_give_the_same_stream_and_keys():
         streams.append(jax.tree.leaves(list(model.stream_with_cache(chunk))))
     for alone, shared in zip(*streams, strict=True):
         np.testing.assert_allclose(shared, alone, atol=1e-4)
+
+
+@pytest.mark.parametrize("fuses", [False, True])
+def test_a_block_as_a_gpu_runs_it_gives_the_same_stream_and_keys(fuses, monkeypatch):
+    """The kernel has its own tests. Here its formula stands in for it."""
+
+    def last_block():
+        model = tiny()
+        (chunk,) = model.pack([TINY_IDS])
+        *_, (_, h, (keys, values)) = model.stream_with_cache(chunk)
+        return h[: len(TINY_IDS)], keys[:, : len(TINY_IDS)], values[:, : len(TINY_IDS)]
+
+    expected = last_block()
+    monkeypatch.setenv("LATENT_JAX_TUNING", "gpu")
+    if fuses:  # A tuning of its own, so that it is compiled anew.
+        monkeypatch.setitem(
+            tuning.MODEL_PASS.values, "gpu", tuning.MODEL_PASS()._replace(few_rows=1)
+        )
+        monkeypatch.setattr(attention, "can_fuse", lambda *_: True)
+        monkeypatch.setattr(attention, "attention", xla.attention)
+    for found, wanted in zip(last_block(), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-3)
 
 
 def test_a_chunk_of_other_lanes_is_refused():

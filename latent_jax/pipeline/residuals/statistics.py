@@ -109,7 +109,8 @@ class StatisticsWriter(Consumer):
 
     def _make_room(self, sinks: int) -> None:
         """Well ahead of need, since a chunk with too many sinks goes through the model again."""
-        self._room = max(self._room, round_up(2 * sinks))
+        if sinks >= 0.75 * self._room:
+            self._room = round_up(2 * sinks)
 
     def _file(self, layer: int) -> Path:
         return self.scratch / f"layer-{layer}.npz"
