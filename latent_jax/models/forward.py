@@ -89,7 +89,8 @@ class Forward:
             return self._block(params, h, layout, cached, self.constant(0))
 
         def run(lane: int, share: _Share | None = None) -> _Output:
-            return jax.block_until_ready(self._block(params, h, layout, cached, lane, share))
+            output = self._block(params, h, layout, cached, self.constant(lane), share)
+            return jax.block_until_ready(output)
 
         with ThreadPoolExecutor(lanes) as pool:
             if not self._is_lopsided(layout):
@@ -125,13 +126,17 @@ class Forward:
         h: Float[Array, "s d"],
         layout: Layout,
         cached: bool,
-        lane: int | Int[Array, ""],
+        lane: Int[Array, ""],
         share: _Share | None = None,
     ) -> _Output:
         """One lane of each device."""
 
         def on_device(
-            params: Params, h: Float[Array, "s d"], layout: Layout, lane: int, share: _Share | None
+            params: Params,
+            h: Float[Array, "s d"],
+            layout: Layout,
+            lane: Int[Array, ""],
+            share: _Share | None,
         ) -> _Output:
             size = len(h) // self._lanes_per_device
             h = jax.lax.dynamic_slice_in_dim(h, lane * size, size)

@@ -100,7 +100,7 @@ class StatisticsWriter(Consumer):
         summary, arrays = depth_profiles(rows)
         files.write_arrays(self.output.file(".npz"), **arrays)
         zeros = np.array(summary["all"]["tokens"]) - arrays["all_omega_histogram"].sum(1)
-        for layer in np.flatnonzero(zeros):
+        for layer in np.flatnonzero(zeros).tolist():
             _log.warning(
                 f"Tokens whose residual is zero have no Ω, and are left out of its figures: "
                 f"{zeros[layer]:,} at layer {layer}."
