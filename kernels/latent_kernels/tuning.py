@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import jax
 
@@ -41,3 +41,148 @@ class Table[Values]:
 
 
 # Counting rules
+
+
+class CountTiling(NamedTuple):
+    """The block of work in one call of `pair_counts`.
+
+    Attributes:
+        rows: First premises in a tile.
+        columns: Second premises in a tile.
+        conclusions: Conclusions in a group, which are counted side by side.
+        documents: Documents in a slab. The Pallas versions take 32, the bits of a word.
+        least_slabs: A schedule is padded to this many, so that small ones share a program.
+        narrow: Whether rare conclusions are counted apart in 8 bits. A slab's count must fit them.
+        words: The most words that a tile's packed premises may take, or 0 if none are packed.
+        threads: Tiles in flight on a host, at least.
+        queued: Tiles in flight on each device, at least.
+        shift: Tiles that one host counts and saves together.
+    """
+
+    rows: int
+    columns: int
+    conclusions: int
+    documents: int
+    least_slabs: int = 128
+    narrow: bool = False
+    words: int = 0
+    threads: int = 1
+    queued: int = 3
+    shift: int = 16
+
+
+COUNT_XLA = Table(
+    {
+        # A block of counts fits a core's level-2 cache, and XLA vectorises sums of up to 32 terms.
+        "cpu": CountTiling(
+            rows=64,
+            columns=128,
+            conclusions=32,
+            documents=32,
+            least_slabs=1024,
+            narrow=True,
+            threads=min(32, os.cpu_count() or 1),
+            queued=1,
+            shift=64,
+        ),
+        "gpu": CountTiling(rows=256, columns=256, conclusions=64, documents=128),
+        "tpu": CountTiling(rows=256, columns=256, conclusions=64, documents=128),
+    }
+)
+COUNT_PALLAS = Table(
+    {
+        "gpu": CountTiling(rows=512, columns=512, conclusions=256, documents=32, words=2**28),
+        "tpu": CountTiling(rows=256, columns=256, conclusions=16, documents=32, words=2**27),
+    }
+)
+
+
+# The times of a dry run
+
+
+class Work(NamedTuple):
+    """Amounts of each kind of work: those of a stage, or those that are done in a second.
+
+    To correct a rate, divide the amount that a dry run prints by the seconds that it really took.
+    """
+
+    model_operations: float = 0
+    """In the model's products. A multiplication and an addition count as two."""
+    decoding_bytes: float = 0
+    """Of the weights and the cache, which generation reads for each token."""
+    decoding_blocks: float = 0
+    """Blocks that generation runs one after another, however little each has to do."""
+    covariance_operations: float = 0
+    encoder_operations: float = 0
+    """In the crosscoder's dense product."""
+    table_bytes: float = 0
+    """Of the crosscoder's weights, which sparse products gather and the optimiser passes over."""
+    counts: float = 0
+    """Candidate rules that are counted and binned."""
+    host_operations: float = 0
+    """In spectra and analyses."""
+    host_features: float = 0
+    """Features whose spans, descriptions or thresholds the host works out one by one."""
+    disk_bytes: float = 0
+    compilations: float = 0
+    """Stages that compile their programs, or the equivalent."""
+
+
+class Rates(NamedTuple):
+    """What one device does in a second, or one core of a CPU."""
+
+    hardware: str
+    per_second: Work
+
+
+_HOST_RATES = {"host_operations": 4e10, "host_features": 1500, "disk_bytes": 1e9}
+
+RATES = Table(
+    {
+        "cpu": Rates(
+            "an EPYC core with AVX2",
+            Work(
+                model_operations=9e10,
+                decoding_bytes=1e10,
+                decoding_blocks=2e4,
+                covariance_operations=9e10,
+                encoder_operations=9e10,
+                table_bytes=1e10,
+                counts=6e8,
+                compilations=1,
+                **_HOST_RATES,
+            ),
+        ),
+        "gpu": Rates(
+            "an H100 in bfloat16",
+            Work(
+                model_operations=4.5e14,
+                decoding_bytes=2e12,
+                decoding_blocks=2e4,
+                covariance_operations=1e14,
+                encoder_operations=5.5e14,
+                table_bytes=2e12,
+                counts=5e10,
+                compilations=0.1,
+                **_HOST_RATES,
+            ),
+        ),
+        "tpu": Rates(
+            "a TPU v5e (half its data sheet's, never measured)",
+            Work(
+                model_operations=1e14,
+                decoding_bytes=4e11,
+                decoding_blocks=2e4,
+                covariance_operations=2e13,
+                encoder_operations=1e14,
+                table_bytes=4e11,
+                counts=1e10,
+                compilations=0.1,
+                **_HOST_RATES,
+            ),
+        ),
+    }
+)
+
+SLOWER_GPUS = {"A100": (0.32, 0.6), "T4": (0.008, 0.1)}
+"""Shares of an H100's operations and of its bytes, by their data sheets. A T4 runs in float32."""

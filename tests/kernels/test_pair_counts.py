@@ -9,25 +9,53 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from latent_jax.rules.counting import ACCELERATOR_TILING
-from latent_jax.rules.sweep import Schedule, sweep
-from latent_kernels.pair_counts import gpu, pair_counts, tpu, xla
+from latent_kernels import tuning
+from latent_kernels.pair_counts import gram, pair_counts, tpu
+from latent_kernels.pair_counts.operands import MOST_BINS, WORD
+from latent_kernels.pair_counts.schedule import Schedule, make_schedule
 from tests.rules.interpreted import interpreted
 
-VERSIONS = {
-    "xla": lambda: functools.partial(pair_counts, backend="xla"),
-    "xla products": lambda: xla.by_product,
-    "gpu": lambda: interpreted("gpu"),
-    "tpu": lambda: interpreted("tpu"),
-}
+GROUP_SIZES = {"xla": 3, "gpu": 128, "tpu": 16}
 
 
-def operands(conclusions, documents, rows, columns):
+def version(backend):
+    if backend == "xla":
+        return functools.partial(pair_counts, backend="xla")
+    return jax.jit(interpreted(backend))
+
+
+@pytest.mark.parametrize("backend", GROUP_SIZES)
+@pytest.mark.parametrize(
+    ("documents", "rows", "columns", "groups", "bins"),
+    [(70, 4, 3, 2, 3), (9, 3, 130, 1, 2), (33, 130, 1, 1, MOST_BINS + 1)],
+)
+def test_counts_are_binned_by_their_pairs_limits(backend, documents, rows, columns, groups, bins):
     rng = np.random.default_rng(documents)
-    return [rng.random((conclusions, documents, size)) < 0.6 for size in (rows, columns)]
+    group_size = GROUP_SIZES[backend]
+    left = rng.integers(0, 9, (documents, rows), np.uint8)
+    right = rng.integers(0, 9, (documents, columns), np.uint8)
+    levels = rng.integers(0, 5, (groups * group_size - 1, documents), np.uint8)
+    levels[:group_size, documents // 3 :] = 0  # The groups have different numbers of slabs.
+    levels[:, 0] = 1
+    support = np.zeros((rows, columns), np.int32)
+    support[[0, 1, -1, -1], [0, -1, 0, -1]] = 1, 2, 3, 4
+    limits = rng.integers(0, documents // 3, (bins, 5), np.int16)
+    schedule = make_schedule(levels, levels > 0, group_size, WORD)
+
+    above, peaks = version(backend)(left, right, support, limits, schedule)
+
+    expected_above = np.zeros((rows, bins), int)
+    expected_peaks = np.zeros((rows, columns), int)
+    for a, b in np.argwhere(support):
+        joint = ((left[:, a] > levels) & (right[:, b] > levels) & (levels > 0)).sum(axis=1)
+        expected_above[a] += (joint[:, None] > limits[:, support[a, b]]).sum(axis=0)
+        expected_peaks[a, b] = joint.max()
+    assert expected_above.any()
+    np.testing.assert_array_equal(above, expected_above)
+    np.testing.assert_array_equal(peaks, expected_peaks)
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("form", [gram.by_popcount, gram.by_product])
 @pytest.mark.parametrize(
     ("shape", "dtype"),
     [
@@ -35,83 +63,75 @@ def operands(conclusions, documents, rows, columns):
         ((3, 37, 5, 130), jnp.uint8),
         ((2, 256, 128, 128), jnp.int16),
         ((2, 401, 130, 7), jnp.int32),
-        ((1, 9, 513, 3), jnp.int32),
-        ((2, 9, 3, 513), jnp.int32),
     ],
 )
-def test_counts_are_the_documents_where_both_hold(version, shape, dtype):
-    left, right = operands(*shape)
-    found = jax.jit(functools.partial(VERSIONS[version](), dtype=dtype))(left, right)
+def test_a_gram_matrix_counts_the_documents_where_both_hold(form, shape, dtype):
+    rng = np.random.default_rng(0)
+    left, right = (rng.random((*shape[:2], size)) < 0.6 for size in shape[2:])
+    found = jax.jit(functools.partial(form, dtype=dtype))(left, right)
     assert found.dtype == dtype
     expected = (left[:, :, :, None] & right[:, :, None, :]).sum(axis=1).transpose(1, 0, 2)
     np.testing.assert_array_equal(found, expected)
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-def test_a_count_can_fill_its_type(version):
+@pytest.mark.parametrize("form", [gram.by_popcount, gram.by_product])
+def test_a_count_can_fill_its_type(form):
     full = np.ones((1, 255, 2), bool)
-    np.testing.assert_array_equal(VERSIONS[version]()(full, full, jnp.uint8), 255)
-
-
-def test_no_documents_count_as_zero():
-    np.testing.assert_array_equal(pair_counts(*operands(2, 0, 3, 4)), np.zeros((3, 2, 4)))
+    np.testing.assert_array_equal(form(full, full, jnp.uint8), 255)
 
 
 @pytest.mark.parametrize(
-    ("left", "right", "message"),
+    ("backend", "pairs", "slab_size", "message"),
     [
-        (np.ones((1, 2, 3), np.int8), np.ones((1, 2, 3), bool), "boolean"),
-        (np.ones((1, 2, 3), bool), np.ones((1, 4, 3), bool), "takes"),
-        (np.ones((1, 128, 3), bool), np.ones((1, 128, 3), bool), "cannot count 128"),
+        ("xla", (2, 3), WORD, r"takes \[documents, A\]"),
+        ("gpu", (2, 2), 8, "slabs of 32"),
+        ("gpu", (2, 2), WORD, "groups of a multiple of 128"),
     ],
 )
-def test_bad_operands_are_refused(left, right, message):
+def test_bad_operands_are_refused(backend, pairs, slab_size, message):
+    levels = np.ones((2, 2), np.uint8)
+    schedule = make_schedule(levels, levels > 0, 1, slab_size)
     with pytest.raises(ValueError, match=message):
-        pair_counts(left, right, jnp.int8)
+        pair_counts(levels, levels, np.ones(pairs, np.int32), np.int16([[0, 0]]), schedule, backend)
 
 
 @pytest.mark.parametrize(
-    ("backend", "platform", "marker"),
+    ("backend", "kind", "marker"),
     [
-        ("gpu", "cuda", "mosaic_gpu"),
+        ("gpu", "gpu", "mosaic_gpu"),
         ("tpu", "tpu", "tpu_custom_call"),
-        ("xla", "cuda", "dot_general"),
+        ("xla", "gpu", "dot_general"),
         ("xla", "cpu", "popcnt"),
     ],
 )
-def test_the_count_lowers_at_the_papers_shapes(backend, platform, marker):
-    """3,267 documents, padded, and 2^15 conclusions."""
-    rows, columns, group, slab, *_ = ACCELERATOR_TILING
+def test_the_count_lowers_at_the_papers_shapes(backend, kind, marker):
+    """3,267 documents and 2^22 visits to them, with padding."""
+    tiling = (tuning.COUNT_XLA if backend == "xla" else tuning.COUNT_PALLAS).values[kind]
     spec = jax.ShapeDtypeStruct
-    slabs = (2048, group, slab)
+    slabs = 2**22 // (tiling.conclusions * tiling.documents)
+    visits = slabs, tiling.conclusions, tiling.documents
     schedule = Schedule(
-        spec(slabs, jnp.int32),
-        spec(slabs, jnp.uint8),
-        spec((2049,), jnp.int32),
+        spec(visits, jnp.int32),
+        spec(visits, jnp.uint8),
+        spec((slabs + 1,), jnp.int32),
         spec((), jnp.int32),
     )
-    exported = jax.export.export(sweep, platforms=[platform])(
-        spec((4096, rows), jnp.uint8),
-        spec((4096, columns), jnp.uint8),
-        spec((rows, 20, columns), jnp.int16),
+    exported = jax.export.export(pair_counts, platforms=[kind.replace("gpu", "cuda")])(
+        spec((4096, tiling.rows), jnp.uint8),
+        spec((4096, tiling.columns), jnp.uint8),
+        spec((tiling.rows, tiling.columns), jnp.int32),
+        spec((20, 4097), jnp.int16),
         schedule,
         backend,
     )
     assert marker in exported.mlir_module()
 
 
-def test_gpu_blocks_fit_a_hopper_multiprocessor():
-    operand_bytes = gpu.STAGES * (gpu.BLOCK_A + gpu.BLOCK_B) * gpu.BLOCK_D
-    counts = gpu.BLOCK_A * gpu.BLOCK_B
-    assert operand_bytes + 4 * counts <= 227 * 1024
-    assert counts / 128 <= 255 - 64  # Each thread's registers, leaving some for addresses.
-
-
 def test_tpu_blocks_fit_vector_memory():
-    operand_bytes = (tpu.BLOCK_A + tpu.BLOCK_B) * tpu.BLOCK_D
-    count_bytes = 4 * tpu.BLOCK_A * tpu.BLOCK_B
-    # Blocks are double-buffered, and the product is a temporary.
-    assert 2 * (operand_bytes + count_bytes) + count_bytes <= 16 * 2**20
+    block_bytes = 4 * tpu.BLOCK**2
+    group_size = tuning.COUNT_PALLAS.values["tpu"].conclusions
+    # Limits, tallies and peaks are double-buffered. The counts have two temporaries.
+    assert (2 * (2 * MOST_BINS + 1) + 3 * group_size) * block_bytes <= 16 * 2**20
 
 
 def test_counting_on_a_cpu_loads_no_heavy_library():

@@ -7,25 +7,45 @@ import numpy as np
 import pytest
 
 from latent_jax.rules import Registry, candidates, count_rules, counting, selection
-from latent_jax.rules.counting import Counter, Tiling
-from latent_kernels import backends
+from latent_jax.rules.counting import Counter
+from latent_kernels import backends, tuning
+from latent_kernels.tuning import CountTiling
 from tests.rules import reference
 from tests.rules.interpreted import interpreted
 
 
 @pytest.mark.parametrize(
-    "tiling", [Tiling(3, 5, 2, 8, 3), Tiling(1, 2, 1, 100, 1), Tiling(16, 4, 5, 256, 2)]
+    "tiling",
+    [
+        CountTiling(3, 5, 2, 8, narrow=True),
+        CountTiling(1, 2, 1, 100, narrow=True, queued=1),
+        CountTiling(16, 4, 5, 256),
+    ],
 )
 def test_any_tiling_matches_the_definition(monkeypatch, tiling):
     levels = reference.random_levels(0, 420, 11)
     sample = Registry(levels, 40).sample(2, 50, seed=3)
-    monkeypatch.setattr(counting, "CPU_TILING", tiling)
+    monkeypatch.setattr(tuning, "COUNT_XLA", lambda: tiling)
     monkeypatch.setattr(counting, "_WORTH_NARROWING", 0)
     monkeypatch.setattr(candidates, "_BAND", 4)
     monkeypatch.setattr(selection, "_BATCH", 2**14)
     rules = count_rules(levels, 40)
     reference.assert_matches(rules, levels, 40, 1.0)
     assert rules.sample(2, 50, seed=3) == sample
+
+
+@pytest.mark.parametrize("kind", ["gpu", "tpu"])
+def test_an_accelerators_tiling_matches_the_definition(monkeypatch, kind):
+    monkeypatch.setenv("LATENT_JAX_TUNING", kind)
+    levels = reference.random_levels(0, 420, 11)
+    reference.assert_matches(count_rules(levels, 40), levels, 40, 1.0)
+
+
+def test_tiles_shrink_until_their_packed_premises_fit():
+    tiling = CountTiling(512, 256, 128, 32, words=768_000)
+    assert counting.fit_tiling(tiling, 1000) == tiling
+    assert counting.fit_tiling(tiling, 2001)[:2] == (128, 64)
+    assert counting.fit_tiling(tiling, 10**9)[:2] == (1, 1)
 
 
 def test_top_rules_are_found_across_batches_of_pairs(monkeypatch):
@@ -63,7 +83,7 @@ def test_several_real_tiles_match_gram_matrices(monkeypatch):
 
 
 def test_stored_shifts_are_not_counted_again_and_serve_no_other_count(monkeypatch):
-    monkeypatch.setattr(counting, "CPU_TILING", Tiling(3, 5, 2, 8, threads=1, shift=2))
+    monkeypatch.setattr(tuning, "COUNT_XLA", lambda: CountTiling(3, 5, 2, 8, shift=2))
     levels = reference.random_levels(0, 420, 11)
     store = {}
     counted = []
@@ -93,8 +113,9 @@ def test_each_back_end_is_chosen_and_matches_the_definition(monkeypatch, backend
     monkeypatch.setattr(backends, "native_backend", lambda: backend)
     monkeypatch.setattr(backends, "_chosen", {})
     # The interpreters keep global state, so they take one thread.
-    monkeypatch.setattr(counting, "CPU_TILING", Tiling(4, 8, 3, 256, threads=1))
-    levels = reference.random_levels(4, 400, 6)
-    reference.assert_matches(count_rules(levels, 10), levels, 10, 1.0)
+    tiling = CountTiling(2, 4, 128, 32, least_slabs=1, queued=1)
+    monkeypatch.setitem(tuning.COUNT_PALLAS.values, backend, tiling)
+    levels = reference.random_levels(4, 100, 4)
+    reference.assert_matches(count_rules(levels, 10, bins=4), levels, 10, 1.0)
     assert backends.backends_used() == {"pair_counts": backend}
-    assert (3, 256, 4) in calls
+    assert (1024, 2) in calls

@@ -16,7 +16,8 @@ from latent_jax.crosscoder.code import list_capacity
 from latent_jax.crosscoder.mesh import training_mesh
 from latent_jax.crosscoder.step import Stepper, training_bytes
 from latent_jax.files import ArrayFolder
-from latent_jax.rules import count_rules, counting
+from latent_jax.rules import count_rules
+from latent_kernels import tuning
 from tests.crosscoder.reference import identity_normalisation
 
 
@@ -81,5 +82,5 @@ if __name__ == "__main__":
     if team:
         hosts.connect(team[0], 2, int(team[1]))
     devices.cache_compilations()
-    counting.CPU_TILING = counting.CPU_TILING._replace(rows=16, columns=32, shift=1)
+    tuning.COUNT_XLA.values["cpu"] = tuning.COUNT_XLA()._replace(rows=16, columns=32, shift=1)
     np.savez(Path(folder) / f"result-{jax.process_index()}.npz", **globals()[job](Path(folder)))

@@ -1,5 +1,7 @@
-"""Pair counts on a Hopper GPU: int8 `wgmma` products, summed in int32 registers."""
+"""Pair counts on a GPU: a block for each pair, whose counts never leave its registers."""
 
+import functools
+import math
 from typing import Any
 
 import jax
@@ -7,77 +9,116 @@ import jax.numpy as jnp
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
-from jax.typing import DTypeLike
-from jaxtyping import Array, Bool, Integer
+from jaxtyping import Array, Int, UInt, UInt32
 
-from latent_kernels.pair_counts.operands import as_operand
+from latent_kernels.pair_counts.operands import as_words, in_passes
+from latent_kernels.pair_counts.schedule import Schedule
 
-BLOCK_A = 128
-BLOCK_B = 128
-BLOCK_D = 128
-STAGES = 2
-_SWIZZLE = 128  # Bytes in a row of a shared-memory tile.
+THREADS = 128
+BAND = 16  # Rows whose blocks run side by side, and so find each other's words in the L2 cache.
+CMP = "gt"
 
 type Ref = Any  # Mosaic GPU exports no type for its references.
 
 
 def pair_counts(
-    left: Bool[Array, "Q D A"],
-    right: Bool[Array, "Q D B"],
-    dtype: DTypeLike,
+    left: UInt[Array, "documents A"],
+    right: UInt[Array, "documents B"],
+    support: Int[Array, "A B"],
+    limits: Int[Array, "bins supports"],
+    schedule: Schedule,
     interpret: Any = False,
-) -> Integer[Array, "A Q B"]:
-    """One warpgroup counts an [A, B] block, loading the next documents during each product.
+) -> tuple[Int[Array, "A bins"], Int[Array, "A B"]]:
+    """The threads of a block share a group of conclusions, which must be a multiple of 128.
+
+    Binning costs more than the product does, so tensor cores would save little. Counting bits
+    instead lets the kernel skip the places of a tile that hold no pair, which are most of them.
 
     To run it on a CPU, pass `plgpu.InterpretGPUParams()` as `interpret`.
     """
-    lhs = as_operand(left, BLOCK_A, BLOCK_D)
-    rhs = as_operand(right, BLOCK_B, BLOCK_D)
-    conclusions, rows, _ = lhs.shape
-    columns = rhs.shape[1]
-    counts = plgpu.kernel(
+    rows, columns = support.shape
+    passes = in_passes(limits)
+    above, peaks = plgpu.kernel(
         _kernel,
-        out_type=jax.ShapeDtypeStruct((rows, conclusions * columns), jnp.int32),
-        scratch_types=[plgpu.SMEM((BLOCK_A, BLOCK_B), jnp.int32, transforms=_tiled(jnp.int32))],
-        grid=(conclusions, rows // BLOCK_A, columns // BLOCK_B),
-        grid_names=("q", "a", "b"),
+        out_type=(
+            jax.ShapeDtypeStruct((rows, columns, *passes.shape[:2]), jnp.int32),
+            jax.ShapeDtypeStruct((rows, columns, len(passes)), jnp.int32),
+        ),
+        grid=(rows * columns,),
+        grid_names=("pair",),
+        compiler_params=plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics.Lane),
         interpret=interpret,
-    )(lhs, rhs)
-    counts = counts.reshape(rows, conclusions, columns)
-    return counts[: left.shape[2], :, : right.shape[2]].astype(dtype)
+    )(
+        as_words(left, schedule, 1).transpose(2, 0, 1),
+        as_words(right, schedule, 1).transpose(2, 0, 1),
+        support,
+        passes,
+        schedule.starts,
+        schedule.groups[None],
+    )
+    # Nothing was written where there is no pair.
+    above = jnp.where(support[..., None] > 0, above.reshape(rows, columns, -1), 0)
+    peaks = jnp.where(support > 0, peaks[..., 0], 0)
+    return above.sum(axis=1)[:, : len(limits)], peaks.astype(limits.dtype)
 
 
-def _kernel(lhs: Ref, rhs: Ref, counts: Ref, staging: Ref) -> None:
-    q = lax.axis_index("q")
-    a = lax.axis_index("a")
-    b = lax.axis_index("b")
-    _, columns, documents = rhs.shape
+def _kernel(
+    left: Ref,
+    right: Ref,
+    support: Ref,
+    limits: Ref,
+    starts: Ref,
+    groups: Ref,
+    above: Ref,
+    peaks: Ref,
+) -> None:
+    rows, columns = support.shape
+    passes, bins, _ = limits.shape
+    group_size = left.shape[2]
+    if group_size % THREADS:
+        raise ValueError(f"the GPU takes groups of a multiple of {THREADS}, not of {group_size}")
+    band = math.gcd(rows, BAND)
+    pair = lax.axis_index("pair")
+    a = lax.div(pair, band * columns) * band + lax.rem(pair, band)
+    b = lax.rem(lax.div(pair, band), columns)
+    pair_support = support[a, b]
+    layout = plgpu.Layout.WG_STRIDED((group_size,), vec_size=group_size // THREADS)
+    load = functools.partial(plgpu.load, layout=layout, optimized=False)
 
-    def accumulate(total: Ref) -> Array:
-        def step(_: tuple[Array], lhs_block: Ref, rhs_block: Ref) -> None:
-            plgpu.wgmma(total, lhs_block, rhs_block.transpose((1, 0)))
-            # The pipeline refills these blocks as soon as the step returns.
-            plgpu.wgmma_wait(0)
+    def zeros() -> Array:
+        return plgpu.layout_cast(jnp.zeros(group_size, jnp.int32), layout)
 
-        plgpu.emit_pipeline(
-            step,
-            grid=(documents // BLOCK_D,),
-            in_specs=[
-                plgpu.BlockSpec((BLOCK_A, BLOCK_D), lambda d: (a, d), transforms=_tiled(jnp.int8)),
-                plgpu.BlockSpec((BLOCK_B, BLOCK_D), lambda d: (b, d), transforms=_tiled(jnp.int8)),
-            ],
-            max_concurrent_steps=STAGES,
-        )(lhs.at[q], rhs.at[q])
-        return total[...]
+    def add_slab(slab: Array, joint: Array) -> Array:
+        both = load(left.at[a, slab]) & load(right.at[b, slab])
+        return joint + _population_count(both)
 
-    staging[...] = pl.run_scoped(accumulate, plgpu.ACC((BLOCK_A, BLOCK_B), jnp.int32))
-    plgpu.commit_smem()
-    block = pl.ds(a * BLOCK_A, BLOCK_A), pl.ds(q * columns + b * BLOCK_B, BLOCK_B)
-    plgpu.copy_smem_to_gmem(staging, counts.at[block])
-    plgpu.wait_smem_to_gmem(0)
+    def count(index: Array) -> None:
+        pair_limits = [limits[index, k, pair_support] for k in range(bins)]
+
+        def add_group(group: Array, state: tuple[list[Array], Array]) -> tuple[list[Array], Array]:
+            tallies, peak = state
+            joint = lax.fori_loop(starts[group], starts[group + 1], add_slab, zeros())
+            tallies = [
+                jnp.where(joint > limit, tally + 1, tally)
+                if CMP == "gt"
+                else tally - ((limit - joint) >> 31)
+                for tally, limit in zip(tallies, pair_limits, strict=True)
+            ]
+            return tallies, jnp.maximum(peak, joint)
+
+        tallies, peak = lax.fori_loop(0, groups[0], add_group, ([zeros()] * bins, zeros()))
+        for k, tally in enumerate(tallies):
+            above[a, b, index, k] = tally.sum()
+        peaks[a, b, index] = peak.max()
+
+    @pl.when(pair_support > 0)
+    def _count_pair() -> None:
+        pl.loop(0, passes)(count)
 
 
-def _tiled(dtype: DTypeLike) -> tuple[plgpu.TilingTransform, plgpu.SwizzleTransform]:
-    """The shared-memory layout that `wgmma` reads, which is also free of bank conflicts."""
-    width = _SWIZZLE // jnp.dtype(dtype).itemsize
-    return plgpu.TilingTransform((8, width)), plgpu.SwizzleTransform(_SWIZZLE)  # type: ignore[abstract]
+def _population_count(words: UInt32[Array, " Q"]) -> Int[Array, " Q"]:
+    """Pallas has no rule for `lax.population_count` here. LLVM makes one instruction of this."""
+    words -= (words >> 1) & 0x55555555
+    words = (words & 0x33333333) + ((words >> 2) & 0x33333333)
+    words = (words + (words >> 4)) & 0x0F0F0F0F
+    return ((words * 0x01010101) >> 24).astype(jnp.int32)
