@@ -16,7 +16,7 @@ from typing import Any
 from latent_jax import config as configs
 from latent_jax import devices, hosts, migrations, report
 from latent_jax.errors import AwaitingAnswers, DamagedFile, InputError
-from latent_jax.pipeline import multihost, opening, publishing, residuals, resources
+from latent_jax.pipeline import multihost, opening, publishing, residuals, resources, timing
 from latent_jax.pipeline.catalogue import STAGES, commands
 from latent_jax.pipeline.inputs.context import Context
 from latent_jax.pipeline.inputs.judge import ROLES
@@ -77,7 +77,8 @@ def dry_run(
 ) -> dict[Place, resources.Sizes]:
     """Logs, and returns in bytes, what `latent-jax COMMAND` would need on this machine.
 
-    With a `workdir`, its settings count, and what it holds is not needed again.
+    It also logs how long each stage would take. With a `workdir`, its settings count, and what it
+    holds is not needed again.
     """
     with tempfile.TemporaryDirectory() as nowhere:
         folder = RunFolder(workdir or nowhere)
@@ -86,12 +87,26 @@ def dry_run(
         jobs = plan.pending(_enabled(plan, _stages_of(command)))
     sizes = resources.estimate(jobs)
     costs = list(resources.other_costs(jobs))
-    _log.info(report.describe_needs(publishing.describe(plan), devices.describe(), sizes, costs))
+    times = timing.estimate(plan, _in_passes(jobs))
+    about = publishing.describe(plan)
+    _log.info(report.describe_needs(about, devices.describe(), sizes, times, costs))
     try:
         resources.require_room(jobs, folder.path if folder.exists else Path())
     except (InputError, OSError) as refusal:
         _log.info(f"Here it would be refused: {refusal}.")
     return sizes
+
+
+def _in_passes(jobs: list[Job]) -> list[list[Job]]:
+    """Each job alone, or with those that share its pass through the model."""
+    groups: list[list[Job]] = []
+    for job in jobs:
+        passes = (group for group in groups if group[0].stage.reads_pass)
+        if shared := next((group for group in passes if _shares_pass(job, group[0])), None):
+            shared.append(job)
+        else:
+            groups.append([job])
+    return groups
 
 
 def _stages_of(command: str) -> list[Stage]:

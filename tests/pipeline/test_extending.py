@@ -54,7 +54,8 @@ def test_an_analysis_comes_with_its_setting_claim_and_figure(command, rerun, cap
 
 def test_a_stage_gets_a_command_a_key_a_dry_run_and_a_place_in_the_report(command, rerun):
     assert "Find the features that most rules" in command("--help", "--plugin=hubs.py")
-    assert "checkpoints" in command("hubs", "--plugin=hubs.py", "--dry-run", "--config.seed=1")
+    printed = command("hubs", "--plugin=hubs.py", "--dry-run", "--config.seed=1")
+    assert "checkpoints" in printed and "no estimate of the time of hubs." in printed
     command("hubs", "--plugin=hubs.py", "--config.hubs.count=2")
     assert computed(rerun) == ["hubs"]
     run = lj.load_run(rerun)
