@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 JOBS ?= 2
+CUDA_VENV ?= .venv-cuda
 BIN := $(VENV)/bin
 
-.PHONY: install demo test test-live lint
+.PHONY: install demo test test-live lint compile-for-gpus
 
 install: $(VENV)/.installed
 
@@ -29,3 +30,12 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Needs no GPU, but JAX's CUDA plug-in, whose 4 GB get an environment of their own.
+compile-for-gpus: $(CUDA_VENV)/.installed
+	$(CUDA_VENV)/bin/python experiments/compile_for_gpus $(FLAGS)
+
+$(CUDA_VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(CUDA_VENV)
+	$(CUDA_VENV)/bin/python -m pip install --quiet --editable . 'jax[cuda13]'
+	touch $@

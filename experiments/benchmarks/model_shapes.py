@@ -40,6 +40,9 @@ MODEL_SHAPES: dict[str, dict[str, Any]] = {
     "Qwen2.5-14B": _config("qwen2", 152064, 5120, 13824, 48, 40, 8, 131072)
     | _QWEN
     | {"rms_norm_eps": 1e-5},
+    "Qwen2.5-32B": _config("qwen2", 152064, 5120, 27648, 64, 40, 8, 131072)
+    | _QWEN
+    | {"rms_norm_eps": 1e-5},
     "Llama-3-8B": _config("llama", 128256, 4096, 14336, 32, 32, 8, 8192) | _LLAMA3,
     "Llama-3.1-8B": _config("llama", 128256, 4096, 14336, 32, 32, 8, 131072)
     | _LLAMA3
