@@ -14,11 +14,13 @@ from latent_jax import devices
 from latent_jax.errors import InputError
 from latent_jax.models.attention import Layout
 from latent_jax.models.checkpoint import Checkpoint
+from latent_jax.models.finite import FiniteCheck
 from latent_jax.models.forward import Forward, KeysAndValues
 from latent_jax.models.parameters import count_parameters
 from latent_jax.models.sharding import place
 from latent_jax.models.weights.on_devices import Weights
 from latent_jax.text.packing import Chunk, Tokens, pack, round_up_to_multiple
+from latent_kernels import tuning
 
 TokenIds = Sequence[int] | Int[ArrayLike, "t"]
 Edit = Callable[[int, Float[Array, "t d"]], Float[Array, "t d"]]
@@ -45,6 +47,7 @@ class PackedModel:
         self.num_parameters = count_parameters(self.architecture)
         placement = place(self.architecture, dtype, stream_layers, model_shards)
         self.mesh = placement.mesh
+        self.device_bytes = placement.device_bytes
         self.weights = Weights(checkpoint.tensors, dtype, self.mesh, placement.streamed)
         self.forward = Forward(self.architecture, dtype, self.mesh)
 
@@ -56,10 +59,10 @@ class PackedModel:
             self.check_ids(sequence)
         lanes = self.forward.lanes
         longest = max(map(len, sequences), default=0)
-        preferred = self._tokens_per_device() * self.mesh.shape["data"] // lanes
+        each = tokens_per_device(self.architecture.width, self.weights.streamed)
+        preferred = each * self.mesh.shape["data"] // lanes
         needed = math.ceil(min_tokens / lanes) + longest
-        step = 1024 if devices.on_cpu() else 8192
-        capacity = round_up_to_multiple(max(preferred, needed), step)
+        capacity = round_up_to_multiple(max(preferred, needed), self.forward.tuned.lane_multiple)
         return pack(sequences, capacity, lanes, share_prefixes)
 
     def stream(
@@ -68,16 +71,21 @@ class PackedModel:
         stop: int | None = None,
         edit: Edit | None = None,
         resume: tuple[int, Float[ArrayLike, "slots d"]] | None = None,
+        check: FiniteCheck | None = None,
     ) -> Iterator[tuple[int, Float[Array, "slots d"]]]:
         """Yields `(layer, residuals)` of a chunk. Rows of padding are finite and mean nothing.
+
+        The devices are waited for once, before the last layer is yielded. That is when non-finite
+        activations at any layer raise an error.
 
         Args:
             chunk: From `pack`.
             stop: The last layer that is needed. Later blocks are not even read.
             edit: Changes the stream on its way.
             resume: A pair that an earlier call yielded. The stream goes on after it.
+            check: With one, there is no such wait, and the caller must `confirm` it.
         """
-        layers = self.stream_with_cache(chunk, stop, edit, resume, cached=False)
+        layers = self.stream_with_cache(chunk, stop, edit, resume, cached=False, check=check)
         return ((layer, h) for layer, h, _ in layers)
 
     def last_layer(
@@ -94,6 +102,7 @@ class PackedModel:
         edit: Edit | None = None,
         resume: tuple[int, Float[ArrayLike, "slots d"]] | None = None,
         cached: bool = True,
+        check: FiniteCheck | None = None,
     ) -> Iterator[tuple[int, Float[Array, "slots d"], KeysAndValues | None]]:
         """As `stream`, with the keys and values of the block that made each layer."""
         forward = self.forward
@@ -102,12 +111,15 @@ class PackedModel:
         tokens = forward.shard(chunk.tokens)
         positions = forward.shard(chunk.positions)
         reach = forward.shard(chunk.reach)
+        last = self.architecture.blocks if stop is None else stop
+        finite = check or FiniteCheck(self.name)
 
         def edit_and_check(layer: int, h: Float[Array, "slots d"]) -> Float[Array, "slots d"]:
             if edit:
                 h = forward.shard(edit(layer, h))
-            if not forward.all_finite(h):
-                raise InputError(f"{self.name} gives non-finite activations at layer {layer}")
+            finite.note(layer, h)
+            if layer == last and not check:
+                finite.confirm()
             return h
 
         if resume:
@@ -117,12 +129,11 @@ class PackedModel:
             start = 0
             h = edit_and_check(0, forward.embed(self.weights.embedding, tokens, positions))
             yield 0, h, None
-        if stop is None:
-            stop = self.architecture.blocks
-        for block, params in enumerate(self.weights.blocks(start, stop), start):
-            window = np.int32(self.architecture.window(block))
-            layout = Layout(positions, reach, window)  # type: ignore[arg-type]
+        for block, params in enumerate(self.weights.blocks(start, last), start):
+            layout = Layout(positions, reach, forward.constant(self.architecture.window(block)))
             h, cache = forward.block(params, h, layout, cached)
+            if self.weights.streamed:  # Or blocks would pile up on devices that lag behind.
+                h.block_until_ready()
             h = edit_and_check(block + 1, h)
             yield block + 1, h, cache
 
@@ -141,12 +152,10 @@ class PackedModel:
             )
         return ids
 
-    def _tokens_per_device(self) -> int:
-        if devices.on_cpu():
-            wanted = 2**13
-        elif self.weights.streamed:  # They are read once a chunk, and only a long one hides that.
-            wanted = 2**17
-        else:
-            wanted = 2**15
-        affordable = devices.device_memory() // (_STREAM_COPIES * 4 * self.architecture.width)
-        return min(wanted, affordable)
+
+def tokens_per_device(width: int, streamed: bool) -> int:
+    """About how many tokens of a full chunk each device has."""
+    tuned = tuning.MODEL_PASS()
+    wanted = tuned.streamed_chunk_tokens if streamed else tuned.chunk_tokens
+    affordable = devices.device_memory() // (_STREAM_COPIES * 4 * width)
+    return min(wanted, affordable)
