@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import jax
 
@@ -32,6 +32,36 @@ class Table[Values]:
 
 
 # Generation
+
+
+class Decoding(NamedTuple):
+    """How texts are generated.
+
+    Attributes:
+        tokens_per_call: New tokens in one compiled call, which holds every block and so is slow to
+            compile. With 1, each block is a call, and one compiled block serves every layer.
+        prefill_tokens: Tokens of waiting prompts that each device runs at once.
+        room: New tokens that a cache has room for at first. Each growth compiles again.
+        attention: `tiles` gathers the parts of the cache that are in use. `whole` reads all of it.
+            `cudnn` stops at each row's length, and is `whole` where cuDNN cannot serve.
+        compile_flops: The arithmetic that takes as long as compiling does. Finished rows are
+            dropped from a batch when that would save more.
+    """
+
+    tokens_per_call: int
+    prefill_tokens: int
+    room: int
+    attention: Literal["tiles", "whole", "cudnn"]
+    compile_flops: float
+
+
+DECODING = Table(
+    {
+        "cpu": Decoding(1, 4096, 256, "tiles", compile_flops=1e11),
+        "gpu": Decoding(16, 8192, 1024, "cudnn", compile_flops=float("inf")),
+        "tpu": Decoding(16, 8192, 1024, "whole", compile_flops=float("inf")),
+    }
+)
 
 
 # The crosscoder's step

@@ -10,12 +10,21 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from latent_jax.errors import InputError
 
+_GROUP = 128
+
 
 class _Draw(NamedTuple):
-    """A token, and the key for the next draw."""
+    """A token, and the key for the next draw.
+
+    Attributes:
+        weight: The token's.
+        likelier: The weight of the likelier tokens, in each group of the vocabulary.
+    """
 
     key: PRNGKeyArray
     token: Int[Array, ""]
+    weight: Float[Array, ""]
+    likelier: Float[Array, "groups"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,20 +43,43 @@ class Sampler:
     def __call__(self, key: PRNGKeyArray, logits: Float[Array, "v"]) -> Int[Array, ""]:
         """Draws until a token falls in the nucleus, which is exact and needs no sort.
 
-        A rejected token also rules out all that are no likelier, so few rounds are needed.
+        A rejected token also rules out all that are no likelier, so few rounds are needed. A round
+        finds a group and then a token in it, and so passes over the vocabulary only once.
         """
         if self.temperature == 0:
             return jnp.argmax(logits)
-        p = jax.nn.softmax(logits / self.temperature)
+        weights = jnp.exp((logits - logits.max()) / self.temperature)
+        weights = jnp.pad(weights, (0, -len(weights) % _GROUP)).reshape(-1, _GROUP)
 
-        def draw(key: PRNGKeyArray, floor: Float[Array, ""] | float) -> _Draw:
-            key, subkey = jax.random.split(key)
-            return _Draw(key, jax.random.choice(subkey, len(p), p=jnp.where(p > floor, p, 0)))
+        def above(floor: Float[Array, ""], weights: Float[Array, "..."]) -> Float[Array, "..."]:
+            return jnp.where(weights > floor, weights, 0)
+
+        def draw(rejected: _Draw) -> _Draw:
+            key, subkey = jax.random.split(rejected.key)
+            target = rejected.likelier.sum() * (1 - jax.random.uniform(subkey))
+            group, rest = _locate(rejected.likelier, target)
+            member, _ = _locate(above(rejected.weight, weights[group]), rest)
+            weight = weights[group, member]
+            return _Draw(key, group * _GROUP + member, weight, above(weight, weights).sum(-1))
+
+        start = _Draw(key, jnp.int32(0), jnp.float32(0), weights.sum(-1))
+        if self.top_p == 1:
+            return draw(start).token
 
         def outside_nucleus(drawn: _Draw) -> Bool[Array, ""]:
-            return jnp.where(p > p[drawn.token], p, 0).sum() >= self.top_p
+            mass = drawn.likelier.sum()
+            return (mass > 0) & (mass >= self.top_p * start.likelier.sum())
 
-        def draw_again(rejected: _Draw) -> _Draw:
-            return draw(rejected.key, floor=p[rejected.token])
+        return jax.lax.while_loop(outside_nucleus, draw, start).token
 
-        return jax.lax.while_loop(outside_nucleus, draw_again, draw(key, floor=0.0)).token
+
+def _locate(
+    weights: Float[Array, "i"], target: Float[Array, ""]
+) -> tuple[Int[Array, ""], Float[Array, ""]]:
+    """The entry at which the running sum reaches `target`, and how much of that entry it takes.
+
+    However the sums are rounded, it is never an entry of no weight.
+    """
+    ends = jnp.where(weights > 0, jnp.cumsum(weights), -jnp.inf)
+    index = jnp.argmax(ends >= jnp.minimum(target, ends.max()))
+    return index, target - (ends[index] - weights[index])
