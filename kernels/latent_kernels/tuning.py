@@ -38,12 +38,12 @@ class Decoding(NamedTuple):
     """How texts are generated.
 
     Attributes:
-        tokens_per_call: New tokens in one compiled call, which holds every block and so is slow to
-            compile. With 1, each block is a call, and one compiled block serves every layer.
+        tokens_per_call: New tokens in one compiled call. Rows are refilled between calls.
         prefill_tokens: Tokens of waiting prompts that each device runs at once.
         room: New tokens that a cache has room for at first. Each growth compiles again.
-        attention: `tiles` gathers the parts of the cache that are in use. `whole` reads all of it.
-            `cudnn` stops at each row's length, and is `whole` where cuDNN cannot serve.
+        size_step: A cache's length is a multiple of this, so that similar calls share a program.
+        attention: `thin` suits a CPU's products of a few rows, and like `plain` reads the whole
+            cache. `cudnn` stops at each row's length, and is `plain` where cuDNN cannot serve.
         compile_flops: The arithmetic that takes as long as compiling does. Finished rows are
             dropped from a batch when that would save more.
     """
@@ -51,15 +51,16 @@ class Decoding(NamedTuple):
     tokens_per_call: int
     prefill_tokens: int
     room: int
-    attention: Literal["tiles", "whole", "cudnn"]
+    size_step: int
+    attention: Literal["thin", "plain", "cudnn"]
     compile_flops: float
 
 
 DECODING = Table(
     {
-        "cpu": Decoding(1, 4096, 256, "tiles", compile_flops=1e11),
-        "gpu": Decoding(16, 8192, 1024, "cudnn", compile_flops=float("inf")),
-        "tpu": Decoding(16, 8192, 1024, "whole", compile_flops=float("inf")),
+        "cpu": Decoding(8, 2048, 256, 32, "thin", compile_flops=2e11),
+        "gpu": Decoding(16, 8192, 1024, 256, "cudnn", compile_flops=float("inf")),
+        "tpu": Decoding(16, 8192, 512, 128, "plain", compile_flops=float("inf")),
     }
 )
 

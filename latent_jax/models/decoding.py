@@ -4,8 +4,8 @@ Axes: b rows, s cached positions, d the stream, n key-value heads, k a head's si
 """
 
 import functools
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from jaxtyping import Array, Float, Int
 from latent_jax.models import sharding
 from latent_jax.models.decoder import Block
 from latent_jax.models.forward import Forward, KeysAndValues
-from latent_jax.models.kv_cache import Cache, attend
+from latent_jax.models.kv_cache import Attend, Cache, choose_attention
 from latent_jax.models.packed_model import PackedModel
 from latent_jax.models.parameters import Params
 from latent_jax.models.sampling import Sampler
@@ -47,6 +47,10 @@ class Rows(NamedTuple):
     positions: Int[Array | np.ndarray, "b"]
     written: Int[Array | np.ndarray, "b"]
     seeds: Int[Array | np.ndarray, "b"]
+
+    @staticmethod
+    def blank(count: int) -> "Rows":
+        return Rows(*np.zeros((3, count), np.int32), np.zeros(count, np.uint32))
 
 
 class Decoder:
@@ -86,18 +90,34 @@ class Decoder:
 
     def write(self, rows: Rows, count: int) -> Int[np.ndarray, "b count"]:
         """The next tokens of each row, at most `tokens_per_call` of them."""
+        if self._model.weights.streamed:
+            tokens, self._caches = _write_one(*self._arguments(rows))
+            return np.asarray(tokens)[:, None]
+        tokens, self._caches = _write_many(*self._arguments(rows), count, self.tokens_per_call)
+        return np.asarray(tokens)[:, :count]
+
+    def compiler(self) -> Callable[[], object]:
+        """What compiles `write` ahead of its first call. Another thread may call it."""
+        if self._model.weights.streamed:
+            return lambda: None
+        arguments = self._arguments(Rows.blank(self.rows))
+        return lambda: _write_many.lower(*arguments, 1, self.tokens_per_call).compile()
+
+    def _arguments(self, rows: Rows) -> tuple[Any, ...]:
         model = self._model
         weights = model.weights
+        attention = tuning.DECODING().attention
         blocks = weights.blocks(0, model.architecture.blocks)
-        rows = jax.device_put(rows, NamedSharding(model.mesh, _BY_ROW))
-        fixed = (model.forward, self._sampler, weights.embedding, weights.head)
-        if self.tokens_per_call == 1:
-            tokens, self._caches = _write_one(*fixed, blocks, self._caches, rows)
-            return np.asarray(tokens)[:, None]
-        tokens, self._caches = _write_many(
-            *fixed, list(blocks), self._caches, rows, count, self.tokens_per_call
+        return (
+            model.forward,
+            choose_attention(attention, model.architecture, model.dtype, self.size),
+            self._sampler,
+            weights.embedding,
+            weights.head,
+            blocks if weights.streamed else list(blocks),
+            self._caches,
+            jax.device_put(rows, NamedSharding(model.mesh, _BY_ROW)),
         )
-        return np.asarray(tokens)[:, :count]
 
 
 def _layout(forward: Forward) -> NamedSharding:
@@ -125,9 +145,10 @@ def _resize(forward: Forward, cache: Cache, rows: Int[Array, "rows"], size: int)
     return jax.lax.with_sharding_constraint(resized, _layout(forward))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 8), donate_argnums=5)
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 9), donate_argnums=6)
 def _write_many(
     forward: Forward,
+    attend: Attend,
     sampler: Sampler,
     embedding: Params,
     head: Params,
@@ -143,7 +164,7 @@ def _write_many(
         index: Int[Array, ""], state: tuple[Int[Array, "b most"], list[Cache], Rows]
     ) -> tuple[Int[Array, "b most"], list[Cache], Rows]:
         texts, caches, rows = state
-        tokens, caches = _write_one(forward, sampler, embedding, head, blocks, caches, rows)
+        tokens, caches = _write_one(forward, attend, sampler, embedding, head, blocks, caches, rows)
         rows = Rows(tokens, rows.positions + 1, rows.written + 1, rows.seeds)
         return texts.at[:, index].set(tokens), caches, rows
 
@@ -154,6 +175,7 @@ def _write_many(
 
 def _write_one(
     forward: Forward,
+    attend: Attend,
     sampler: Sampler,
     embedding: Params,
     head: Params,
@@ -166,14 +188,15 @@ def _write_one(
     extended = []
     for block, (params, cache) in enumerate(zip(blocks, caches, strict=True)):
         window = np.int32(forward.architecture.window(block))
-        h, cache = _block(forward, params, h, rows.positions, cache, window)
+        h, cache = _block(forward, attend, params, h, rows.positions, cache, window)
         extended.append(cache)
     return _choose(forward, sampler, head, h, rows), extended
 
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=4)
+@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=5)
 def _block(
     forward: Forward,
+    attend: Attend,
     params: Params,
     h: Float[Array, "b d"],
     positions: Int[Array, "b"],
@@ -195,7 +218,8 @@ def _block(
         block = Block(architecture, split_over=axes).bind({"params": params})
         q, k, v = block.project(h, positions)
         cache = cache.extended(k, v, positions)
-        return block.update(h, attend(architecture, q, cache, positions, window)), cache
+        attended = attend(q, cache, positions, window, architecture.score_cap)
+        return block.update(h, attended), cache
 
     specs = traverse_util.path_aware_map(
         lambda path, leaf: sharding.partition(path, leaf.shape, mesh), params

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -10,7 +11,6 @@ import numpy as np
 from latent_jax.errors import InputError
 from latent_jax.models.architecture import Architecture
 from latent_jax.models.decoding import NON_FINITE, Decoder, Rows
-from latent_jax.models.kv_cache import cache_size
 from latent_jax.models.packed_model import PackedModel
 from latent_jax.models.prefill import WaitingPrompts, chunk_tokens
 from latent_jax.models.sampling import Sampler
@@ -104,7 +104,10 @@ class _Batch:
         rows = self._shared_out(_batch_rows(len(texts), batch_size))
         size = self._size_after(max(len(text.prompt) for text in texts))
         self._decoder = Decoder(model, sampler, rows, size)
-        self._waiting = WaitingPrompts(model, [text.prompt for text in texts], rows)
+        with ThreadPoolExecutor(1) as pool:
+            compiling = pool.submit(self._decoder.compiler())
+            self._waiting = WaitingPrompts(model, [text.prompt for text in texts], rows)
+            compiling.result()
         self.running: dict[int, _Text] = {}
 
     def refill(self) -> bool:
@@ -122,7 +125,7 @@ class _Batch:
         needed = max(text.length for text in self.running.values()) + count - 1
         if needed > decoder.size:
             decoder.resize(range(decoder.rows), self._size_after(needed))
-        rows = Rows(*np.zeros((3, decoder.rows), np.int32), np.zeros(decoder.rows, np.uint32))
+        rows = Rows.blank(decoder.rows)
         for row, text in self.running.items():
             rows.tokens[row] = (text.written or text.prompt)[-1]
             rows.positions[row] = text.length - 1
@@ -144,7 +147,13 @@ class _Batch:
         return round_up_to_multiple(rows, self._model.mesh.shape["data"])
 
     def _size_after(self, tokens: int) -> int:
-        return cache_size(min(self._longest, tokens + tuning.DECODING().room))
+        """A size for caches that hold `tokens` now. A long one grows by half."""
+        room = max(tuning.DECODING().room, tokens // 2)
+        return _cache_size(min(self._longest, tokens + room))
+
+
+def _cache_size(tokens: int) -> int:
+    return round_up_to_multiple(tokens, tuning.DECODING().size_step)
 
 
 def _batch_rows(prompts: int, batch_size: int) -> int:
@@ -170,6 +179,7 @@ def cache_bytes(
     They are those of the batch, and of a chunk of waiting prompts.
     """
     rows = math.ceil(batch_size / jax.local_device_count())
-    waiting = max(chunk_tokens(rows, length), 2 * round_up(length))
+    smallest_chunk = 2 * round_up(length)  # A prompt fits in each lane, of two at most.
+    waiting = max(chunk_tokens(rows, length), smallest_chunk)
     per_token = 2 * architecture.blocks * architecture.kv_heads * architecture.head_size
-    return (rows * cache_size(length) + waiting) * per_token * np.dtype(dtype).itemsize
+    return (rows * _cache_size(length) + waiting) * per_token * np.dtype(dtype).itemsize

@@ -4,17 +4,17 @@ Axes: b rows, s cached positions, n key-value heads, g query heads for each of t
 size.
 """
 
-import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from latent_jax.models.architecture import Architecture
 from latent_jax.models.attention import MASKED
 from latent_jax.models.layers import precision_for, soft_cap
-from latent_kernels import tuning
 
 
 class Cache(NamedTuple):
@@ -36,62 +36,90 @@ class Cache(NamedTuple):
         )
 
 
-def cache_size(tokens: int) -> int:
-    """Positions in a cache that holds `tokens`. There are few sizes, since each one compiles.
-
-    >>> [cache_size(tokens) for tokens in (1, 65, 97, 129, 193, 257)]
-    [64, 96, 128, 192, 256, 384]
-    """
-    size = 64
-    while size < tokens:
-        is_power_of_two = size.bit_count() == 1
-        size += size // 2 if is_power_of_two else size // 3
-    return size
+type Attend = Callable[
+    [Float[Array, "b n g k"], Cache, Int[Array, "b"], Int[Array, ""], float | None],
+    Float[Array, "b n g k"],
+]
+"""Takes queries, a cache that has their keys, their positions, the window and the soft cap."""
 
 
-def attend(
-    architecture: Architecture,
+def choose_attention(name: str, architecture: Architecture, dtype: np.dtype, size: int) -> Attend:
+    """The version that tuning names, if it can serve this model with a cache of `size`."""
+    if name == "cudnn" and _suits_cudnn(architecture, dtype, size):
+        return _attend_cudnn
+    return _attend_thin if name == "thin" else _attend_plain
+
+
+def _attend_plain(
     q: Float[Array, "b n g k"],
     cache: Cache,
     positions: Int[Array, "b"],
     window: Int[Array, ""],
+    cap: float | None,
 ) -> Float[Array, "b n g k"]:
-    """Attention of each row's newest token, which is already in the cache."""
-    q = q.astype(cache.keys.dtype)
-    method = tuning.DECODING().attention
-    if method == "cudnn" and _suits_cudnn(architecture, cache):
-        return _attend_with_cudnn(q, cache, positions)
-    product = functools.partial(
-        jnp.einsum, precision=precision_for(q.dtype), preferred_element_type=jnp.float32
-    )
-    distance = positions[:, None, None, None] - jnp.arange(cache.keys.shape[2])
-    scores = soft_cap(product("bngk,bnsk->bngs", q, cache.keys), architecture.score_cap)
-    weights = jax.nn.softmax(jnp.where((distance >= 0) & (distance < window), scores, MASKED))
-    return product("bngs,bnsk->bngk", weights.astype(q.dtype), cache.values)
+    weights = _weights(_product("bngk,bnsk->bngs", q, cache.keys), positions, window, cap)
+    return _product("bngs,bnsk->bngk", weights, cache.values)
 
 
-def _suits_cudnn(architecture: Architecture, cache: Cache) -> bool:
-    """It takes 16-bit numbers from Ampere on, no soft cap, and no window of a row's own."""
-    device = jax.local_devices()[0]
-    *_, size, head_size = cache.keys.shape
-    return (
-        device.platform == "gpu"
-        and float(device.compute_capability) >= 8
-        and cache.keys.dtype != jnp.float32
-        and head_size in (64, 128)
-        and architecture.score_cap is None
-        and all(architecture.window(block) >= size for block in range(architecture.blocks))
-    )
+def _attend_thin(
+    q: Float[Array, "b n g k"],
+    cache: Cache,
+    positions: Int[Array, "b"],
+    window: Int[Array, ""],
+    cap: float | None,
+) -> Float[Array, "b n g k"]:
+    """A CPU repacks the right operand of a product, so the cache is never that operand."""
+    barrier = jax.lax.optimization_barrier
+    queries = barrier(q.mT.astype(cache.keys.dtype))
+    scores = barrier(_product("bnsk,bnkg->bnsg", cache.keys, queries)).mT
+    weights = barrier(_weights(scores, positions, window, cap))
+    return (weights[..., None] * cache.values[:, :, None]).sum(-2)
 
 
-def _attend_with_cudnn(
-    q: Float[Array, "b n g k"], cache: Cache, positions: Int[Array, "b"]
+def _attend_cudnn(
+    q: Float[Array, "b n g k"],
+    cache: Cache,
+    positions: Int[Array, "b"],
+    window: Int[Array, ""],
+    cap: float | None,
 ) -> Float[Array, "b n g k"]:
     """The heads that share keys pose as the tokens of one head, so that keys are read once."""
     attended = jax.nn.dot_product_attention(
-        *(array.swapaxes(1, 2) for array in (q, *cache)),
+        *(array.swapaxes(1, 2) for array in (q.astype(cache.keys.dtype), *cache)),
         scale=1.0,
         key_value_seq_lengths=positions + 1,
         implementation="cudnn",
     )
     return attended.swapaxes(1, 2).astype(jnp.float32)
+
+
+def _suits_cudnn(architecture: Architecture, dtype: np.dtype, size: int) -> bool:
+    """It takes 16-bit numbers from Ampere on, no soft cap, and no window that hides anything."""
+    device = jax.local_devices()[0]
+    return (
+        device.platform == "gpu"
+        and float(device.compute_capability) >= 8
+        and dtype != jnp.float32
+        and architecture.head_size in (64, 128)
+        and architecture.score_cap is None
+        and all(architecture.window(block) >= size for block in range(architecture.blocks))
+    )
+
+
+def _weights(
+    scores: Float[Array, "b n g s"],
+    positions: Int[Array, "b"],
+    window: Int[Array, ""],
+    cap: float | None,
+) -> Float[Array, "b n g s"]:
+    distance = positions[:, None, None, None] - jnp.arange(scores.shape[-1])
+    visible = (distance >= 0) & (distance < window)
+    return jax.nn.softmax(jnp.where(visible, soft_cap(scores, cap), MASKED))
+
+
+def _product(axes: str, x: Float[Array, "..."], y: Float[Array, "..."]) -> Float[Array, "..."]:
+    """With operands in the dtype of `y`, and sums in float32."""
+    precision = precision_for(y.dtype)
+    return jnp.einsum(
+        axes, x.astype(y.dtype), y, precision=precision, preferred_element_type=jnp.float32
+    )

@@ -115,7 +115,7 @@ class LanguageModel(PackedModel):
             top_p: Sampling keeps to the fewest top tokens that have this much probability.
             stop_ids: By default, those of the checkpoint.
             seed: One for all, or one for each prompt. A text does not depend on its batch.
-            batch_size: Prompts that are continued at once.
+            batch_size: Prompts that are continued at once. A finished one makes way for the next.
             until: Is shown each text as it grows, and says whether it is over.
         """
         if isinstance(seed, int):

@@ -33,6 +33,7 @@ class WaitingPrompts:
         self._chunks = pack(ordered, capacity, lanes, share_prefixes=True)
         self._slots: list[Tokens] = []
         self._packed: list[KeysAndValues] = []
+        self._run(next(self._chunks))
 
     def __len__(self) -> int:
         return len(self._order) - self._taken

@@ -47,9 +47,8 @@ class Sampler:
         finds a group and then a token in it, and so passes over the vocabulary only once.
         """
         if self.temperature == 0:
-            return jnp.argmax(logits)
-        weights = jnp.exp((logits - logits.max()) / self.temperature)
-        weights = jnp.pad(weights, (0, -len(weights) % _GROUP)).reshape(-1, _GROUP)
+            return _argmax(logits)
+        weights = jnp.exp((_in_groups(logits) - logits.max()) / self.temperature)
 
         def above(floor: Float[Array, ""], weights: Float[Array, "..."]) -> Float[Array, "..."]:
             return jnp.where(weights > floor, weights, 0)
@@ -71,6 +70,18 @@ class Sampler:
             return (mass > 0) & (mass >= self.top_p * start.likelier.sum())
 
         return jax.lax.while_loop(outside_nucleus, draw, start).token
+
+
+def _in_groups(logits: Float[Array, "v"]) -> Float[Array, "groups members"]:
+    padded = jnp.pad(logits, (0, -len(logits) % _GROUP), constant_values=-jnp.inf)
+    return padded.reshape(-1, _GROUP)
+
+
+def _argmax(logits: Float[Array, "v"]) -> Int[Array, ""]:
+    """A maximum is quicker to find than its place, so the place is sought in one group only."""
+    groups = _in_groups(logits)
+    group = groups.max(-1).argmax()
+    return group * _GROUP + groups[group].argmax()
 
 
 def _locate(

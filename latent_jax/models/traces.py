@@ -42,7 +42,9 @@ def write_traces(
     def over(ids: list[int]) -> bool:
         if len(ids) % _CHECK_EVERY:
             return False
-        return restart in tokenizer.decode(ids[-_TAIL_TOKENS:]) or before_loop(ids) < len(ids)
+        if restart in tokenizer.decode(ids[-_TAIL_TOKENS:]):
+            return True
+        return _may_have_looped(ids) and before_loop(ids) < len(ids)
 
     prompts = {
         problem: start + tokenizer.encode_plain(settings.prompt.replace(PROBLEM_SLOT, problem))
@@ -80,6 +82,16 @@ def _restart_text(prompt: str) -> str:
     before_problem = prompt.partition(PROBLEM_SLOT)[0].strip()
     opening = before_problem.rpartition("\n")[2]
     return f"\n{opening}" if opening else "\0"
+
+
+def _may_have_looped(ids: Sequence[int]) -> bool:
+    """A quick test, which every loop passes that has come about since the last check.
+
+    Such a loop ends in the newest tokens, so a stretch just before them is also a piece earlier.
+    """
+    repeated = _LOOP_TOKENS - _LOOP_TOKENS // _LOOP_COPIES
+    tail = np.array(ids[-(repeated + _LONGEST_PIECE) : -_CHECK_EVERY], np.int32)
+    return tail[_CHECK_EVERY - repeated :].tobytes() in tail[:-1].tobytes()
 
 
 def before_loop(ids: Sequence[int]) -> int:

@@ -1,10 +1,10 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import latent_jax as lj
 from latent_jax.models.settings import TraceSettings
-from latent_jax.models.traces import Trace, before_loop, write_traces
+from latent_jax.models.traces import Trace, _may_have_looped, before_loop, write_traces
 
 SETTINGS = TraceSettings(prompt="Q: {problem}\nA:", max_new_tokens=120, temperature=1.0, top_p=1.0)
 
@@ -20,6 +20,18 @@ def test_a_planted_loop_is_cut_after_its_first_copy(lead, piece):
     copy = list(range(piece))
     assert before_loop(start + copy * (3 + 48 // piece) + [7777]) == lead + piece
     assert before_loop(start + copy * 2) == lead + 2 * piece
+
+
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(st.integers(0, 50), st.integers(1, 128))
+@example(1, 16)
+@example(1, 128)
+def test_the_quick_test_misses_no_loop_at_the_next_check(lead, piece):
+    length = max(48, 3 * piece)
+    looped = list(range(1000, 1000 + lead)) + (list(range(piece)) * 48)[:length]
+    assert before_loop(looped) < len(looped) and before_loop(looped[:-1]) == len(looped) - 1
+    assert _may_have_looped(looped + list(range(2000, 2000 + -len(looped) % 8)))
+    assert not _may_have_looped(range(lead + length))
 
 
 def test_a_trace_is_the_models_own_text_whatever_its_batch(tiny_model):
