@@ -83,14 +83,19 @@ def _attend_cudnn(
     window: Int[Array, ""],
     cap: float | None,
 ) -> Float[Array, "b n g k"]:
-    """The heads that share keys pose as the tokens of one head, so that keys are read once."""
+    """Each key-value head poses as a row, and its query heads as that row's tokens.
+
+    So the cache is read once, as it lies.
+    """
+    rows, heads, _, head_size = q.shape
+    operands = (q.astype(cache.keys.dtype), *cache)
     attended = jax.nn.dot_product_attention(
-        *(array.swapaxes(1, 2) for array in (q.astype(cache.keys.dtype), *cache)),
+        *(array.reshape(rows * heads, -1, 1, head_size) for array in operands),
         scale=1.0,
-        key_value_seq_lengths=positions + 1,
+        key_value_seq_lengths=jnp.repeat(positions + 1, heads),
         implementation="cudnn",
     )
-    return attended.swapaxes(1, 2).astype(jnp.float32)
+    return attended.reshape(q.shape).astype(jnp.float32)
 
 
 def _suits_cudnn(architecture: Architecture, dtype: np.dtype, size: int) -> bool:

@@ -7,7 +7,7 @@ import pytest
 import scipy.stats
 
 import latent_jax as lj
-from latent_jax.models import cache_bytes
+from latent_jax.models import cache_bytes, kv_cache
 from latent_jax.models.sampling import Sampler
 from latent_kernels import tuning
 from tests.models import make_references as references
@@ -79,6 +79,26 @@ def test_a_bfloat16_cache_is_accurate_and_within_its_estimate():
     assert max(held) <= cache_bytes(architecture, 4, 72, "bfloat16") <= 2 * max(held)
     for prompt, text in zip(PROMPTS, texts, strict=True):
         assert shortfalls(tiny("llama"), prompt, text).max() < 0.1
+
+
+@pytest.mark.parametrize("name", ["thin", "plain", "cudnn"])
+def test_each_attention_follows_its_formula(name, monkeypatch):
+    """Without a GPU, JAX's reference stands in for cuDNN."""
+    if jax.default_backend() != "gpu":
+        fused = jax.nn.dot_product_attention
+        monkeypatch.setattr(
+            jax.nn, "dot_product_attention", lambda *a, implementation, **k: fused(*a, **k)
+        )
+    rng = np.random.default_rng(0)
+    q, keys, values = (rng.normal(size=(3, 2, n, 64)).astype(jnp.bfloat16) for n in (6, 32, 32))
+    q /= 8
+    positions = np.array([0, 9, 31], np.int32)
+    attend = jax.jit(getattr(kv_cache, f"_attend_{name}"))
+    found = attend(q, kv_cache.Cache(keys, values), positions, 32, None)
+    for row, position in enumerate(positions):
+        k, v = (array[row, :, : position + 1].astype(float) for array in (keys, values))
+        expected = scipy.special.softmax(q[row].astype(float) @ k.mT, axis=-1) @ v
+        np.testing.assert_allclose(found[row], expected, atol=0.02)
 
 
 def test_non_finite_activations_are_refused_at_their_token(tmp_path):
