@@ -4,8 +4,9 @@
     python experiments/compile_for_gpus --config=one_gpu:Qwen/Qwen2.5-7B --card=A100 --devices=2
 
 It needs JAX's CUDA plug-in, but no driver, network or weights. It fails if a stage does not fit
-the memory that JAX takes by default, copies a weight table, or has a large float32 product that
-was not meant. Nothing is timed, and products are not autotuned.
+the memory that JAX takes or would be refused, copies a weight table, or has a large float32 product
+beside a bfloat16 model. Nothing is timed, and products are not autotuned. With
+LATENT_JAX_KERNELS=pallas, it compiles the kernels that run only on request.
 """
 
 import argparse
@@ -40,17 +41,17 @@ from latent_jax.pipeline.stages.activations import LAYERS
 from latent_jax.pipeline.stages.training import RECIPE
 from latent_jax.pipeline.store.folder import RunFolder
 
+# The config, the card, how many, and the share of memory that the config tells JAX to take
 TARGETS = [
-    ("colab_t4", "T4", 1),
-    ("one_gpu", "A100-40GB", 1),
-    ("one_gpu", "H100", 1),
-    ("one_gpu:Qwen/Qwen2.5-7B", "A100", 1),
-    ("soundness_paper:Qwen/Qwen2.5-1.5B", "H100", 1),
-    ("soundness_paper", "H100", 1),
-    ("gpu_node", "H100", 8),
-    ("gpu_node", "A100", 8),
-    ("geometry_paper", "T4", 1),
-    ("geometry_paper:Qwen/Qwen2.5-14B", "H100", 1),
+    ("colab_t4", "T4", 1, 0.75),
+    ("one_gpu", "A100-40GB", 1, 0.9),
+    ("one_gpu:Qwen/Qwen2.5-7B", "H100", 1, 0.9),
+    ("soundness_paper:Qwen/Qwen2.5-1.5B", "H100", 1, 0.75),
+    ("soundness_paper", "H100", 2, 0.9),
+    ("gpu_node", "H100", 8, 0.75),
+    ("gpu_node", "A100", 8, 0.75),
+    ("geometry_paper", "T4", 1, 0.75),
+    ("geometry_paper:Qwen/Qwen2.5-14B", "H100", 1, 0.75),
 ]
 _SMALLEST_TABLE = 2**20
 
@@ -83,12 +84,16 @@ def check(config: str, card: str, count: int, stages: Collection[str], dump: Pat
             if not programs:
                 continue
             fullest = max(programs, key=lambda program: program.peak)
-            foreseen = sum(need.size for need in resources.needs(job, Place.DEVICE))
+            needs = resources.needs(job, Place.DEVICE)
+            foreseen = sum(need.size for need in needs)
             print(
                 f"  {name:14}{fullest.peak / 1e9:5.1f} GB in {fullest.name}, the fullest of "
                 f"{len(programs)} programs. The dry run says {foreseen / 1e9:.1f} GB."
             )
-            for fault in dict.fromkeys(_faults(programs, usable, tables, model.dtype)):
+            faults = list(_faults(programs, usable, tables, model.dtype))
+            if foreseen > usable and any(need.advice for need in needs):
+                faults.append("by the dry run's count, the run is refused")
+            for fault in dict.fromkeys(faults):
                 print(f"    FAULT: {fault}")
                 passed = False
             sys.stdout.flush()
@@ -123,10 +128,11 @@ def main() -> int:
             flags.dump.mkdir(parents=True, exist_ok=True)
         return int(not check(flags.config, flags.card, flags.devices, flags.stages, flags.dump))
     failed = 0
-    for config, card, count in TARGETS:  # A process for each, since kernels are chosen only once.
+    for config, card, count, share in TARGETS:  # Kernels are chosen once in a process.
         target = f"--config={config}", f"--card={card}", f"--devices={count}"
         command = [sys.executable, Path(__file__).parent, *target, "--stages", *flags.stages]
-        failed += subprocess.run(command).returncode != 0
+        environment = {"XLA_PYTHON_CLIENT_MEM_FRACTION": str(share), **os.environ}
+        failed += subprocess.run(command, env=environment).returncode != 0
     print(f"{failed} of {len(TARGETS)} failed.")
     return int(failed > 0)
 

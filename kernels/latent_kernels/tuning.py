@@ -182,7 +182,9 @@ STEP = Table(
 )
 
 
-UNTIMED: Table[tuple[str, ...]] = Table({"cpu": (), "gpu": ("threshold", "sparse"), "tpu": ()})
+UNTIMED: Table[tuple[str, ...]] = Table(
+    {"cpu": (), "gpu": ("threshold", "sparse", "pair_counts"), "tpu": ()}
+)
 """Operations whose Pallas version runs only on request, as it has yet to be timed against XLA."""
 
 
@@ -289,7 +291,7 @@ COUNT_XLA = Table(
             queued=1,
             shift=64,
         ),
-        "gpu": CountTiling(rows=256, columns=256, conclusions=64, documents=128),
+        "gpu": CountTiling(rows=256, columns=256, conclusions=128, documents=128),
         "tpu": CountTiling(rows=256, columns=256, conclusions=64, documents=128),
     }
 )
@@ -358,7 +360,7 @@ RATES = Table(
             ),
         ),
         "gpu": Rates(
-            "an H100 in bfloat16",
+            "an H100 in bfloat16 (from its data sheet, not yet measured)",
             Work(
                 model_operations=4.5e14,
                 decoding_bytes=2e12,
@@ -366,13 +368,13 @@ RATES = Table(
                 covariance_operations=1e14,
                 encoder_operations=5.5e14,
                 table_bytes=2e12,
-                counts=5e10,
+                counts=2e10,
                 compilations=0.1,
                 **_HOST_RATES,
             ),
         ),
         "tpu": Rates(
-            "a TPU v5e (half its data sheet's, never measured)",
+            "a TPU v5e (from its data sheet, not yet measured)",
             Work(
                 model_operations=1e14,
                 decoding_bytes=4e11,

@@ -79,7 +79,7 @@ class _Decoder:
     def writing(self, texts: int, prompt: int, new: int, rows: int) -> Iterator[Work]:
         """Every text is taken to run to its limit of `new` tokens, in batches of `rows`."""
         steps = math.ceil(texts / rows) * new
-        cache = models.cache_bytes(self._architecture, 1, prompt + new // 2)
+        cache = models.cache_bytes(self._architecture, 1, prompt + new // 2, self.dtype)
         placement = models.place(self._architecture, self.dtype, self.stream_layers, None)
         yield self.reading(texts * prompt, prompt)
         yield self.reading(texts * new, prompt + new, predicting=True)

@@ -112,6 +112,7 @@ def test_each_back_end_is_chosen_and_matches_the_definition(monkeypatch, backend
     monkeypatch.setattr(version, "pair_counts", spy)
     monkeypatch.setattr(backends, "native_backend", lambda: backend)
     monkeypatch.setattr(backends, "_chosen", {})
+    monkeypatch.setenv("LATENT_JAX_KERNELS", "pallas")
     # The interpreters keep global state, so they take one thread.
     tiling = CountTiling(2, 4, 128, 32, least_slabs=1, queued=1)
     monkeypatch.setitem(tuning.COUNT_PALLAS.values, backend, tiling)

@@ -16,7 +16,6 @@ from latent_kernels.pair_counts.schedule import Schedule
 
 THREADS = 128
 BAND = 16  # Rows whose blocks run side by side, and so find each other's words in the L2 cache.
-CMP = "gt"
 
 type Ref = Any  # Mosaic GPU exports no type for its references.
 
@@ -49,8 +48,8 @@ def pair_counts(
         compiler_params=plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics.Lane),
         interpret=interpret,
     )(
-        as_words(left, schedule, 1).transpose(2, 0, 1),
-        as_words(right, schedule, 1).transpose(2, 0, 1),
+        _by_premise(left, schedule),
+        _by_premise(right, schedule),
         support,
         passes,
         schedule.starts,
@@ -60,6 +59,13 @@ def pair_counts(
     above = jnp.where(support[..., None] > 0, above.reshape(rows, columns, -1), 0)
     peaks = jnp.where(support > 0, peaks[..., 0], 0)
     return above.sum(axis=1)[:, : len(limits)], peaks.astype(limits.dtype)
+
+
+def _by_premise(
+    levels: UInt[Array, "documents P"], schedule: Schedule
+) -> UInt32[Array, "P slabs Q"]:
+    """If XLA fused the transpose, neighbouring threads would gather from different documents."""
+    return lax.optimization_barrier(as_words(levels, schedule, 1)).transpose(2, 0, 1)
 
 
 def _kernel(
@@ -100,8 +106,6 @@ def _kernel(
             joint = lax.fori_loop(starts[group], starts[group + 1], add_slab, zeros())
             tallies = [
                 jnp.where(joint > limit, tally + 1, tally)
-                if CMP == "gt"
-                else tally - ((limit - joint) >> 31)
                 for tally, limit in zip(tallies, pair_limits, strict=True)
             ]
             return tallies, jnp.maximum(peak, joint)
