@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
-from latent_jax.crosscoder import layer_shares, top_activations
+from latent_jax.crosscoder import top_activations, top_spans
+from latent_jax.crosscoder.firings import firings
 from latent_jax.errors import InputError
+from latent_kernels import tuning
 from tests.crosscoder.reference import integer_corpus, integer_crosscoder, literal_code
 
 
@@ -13,6 +15,23 @@ def literal_top(strength, documents, k):
             peaks[documents[row]] = strength[row], row
     ranked = sorted(peaks.values(), key=lambda peak: (-peak[0], peak[1]))
     return (ranked + [(0, -1)] * k)[:k]
+
+
+@pytest.fixture(autouse=True)
+def blocks_of_64_features(monkeypatch):
+    monkeypatch.setitem(tuning.FEEDING.values, "cpu", tuning.FEEDING()._replace(block_features=64))
+
+
+@pytest.mark.parametrize("offset", [-19, 0], ids=["sparse", "dense"])
+def test_firings_are_all_the_strengths_above_their_floors_in_order(offset):
+    rng = np.random.default_rng(0)
+    crosscoder = integer_crosscoder(rng, 3, 70, 8, offset)
+    x, documents = integer_corpus(rng, 3, 8)
+    floors = rng.integers(0, 3, 70)
+    strengths = literal_code(crosscoder, x).sum(axis=1)
+    found = map(np.hstack, zip(*firings(crosscoder, x, documents, floors), strict=True))
+    above = strengths > floors
+    np.testing.assert_array_equal(list(found), [*np.nonzero(above), strengths[above]])
 
 
 @pytest.mark.parametrize("offset", [-19, 0], ids=["sparse", "dense"])
@@ -34,10 +53,11 @@ def test_layer_shares_divide_the_code_of_the_first_ten_rows():
     x, documents = integer_corpus(rng, 3, 8)
     _, rows = top_activations(crosscoder, x, documents, 12)
     code = literal_code(crosscoder, x)
-    for feature, shares in enumerate(layer_shares(crosscoder, x, rows)):
+    table = top_spans(crosscoder, x, documents, np.zeros(len(x), int), lambda _: ["a"], 1)
+    for feature, row in enumerate(table):
         first = rows[feature, :10]
         totals = code[first[first >= 0], :, feature].sum(axis=0)
-        np.testing.assert_allclose(shares * totals.sum(), totals)
+        np.testing.assert_allclose(np.array(row["layers"]) * totals.sum(), totals)
 
 
 def test_no_tokens_give_no_spans_and_a_wrong_width_is_refused():

@@ -11,6 +11,7 @@ from tensorboardX.proto.event_pb2 import Event
 import latent_jax as lj
 from latent_jax import devices, files, models, pipeline
 from latent_jax.crosscoder import spliced_losses
+from latent_jax.pipeline.stage import Place
 from latent_jax.pipeline.store.folder import RunFolder
 from latent_jax.soundness import LabelledRules
 from tests import tiny
@@ -79,6 +80,22 @@ def test_training_from_the_model_stores_no_activations_and_learns_as_well(
     np.testing.assert_allclose(*norms, rtol=1e-5)
 
 
+def test_a_buffer_that_the_devices_cannot_hold_stays_on_the_host_and_trains_the_same(
+    tiny_model, tmp_path, monkeypatch
+):
+    changes = {"source": "model", "buffer_tokens": 4096, "steps": 18}
+    config = tiny.config(tiny_model, **{f"crosscoder__{key}": x for key, x in changes.items()})
+    pipeline.run("crosscoder", config, tmp_path / "devices")
+    assert pipeline.dry_run("crosscoder", config)[Place.DEVICE]["shuffle buffer"] == 4096 * 4 * 96
+
+    monkeypatch.setattr("latent_jax.pipeline.stages.training._FULLEST", 0)
+    monkeypatch.setattr("latent_jax.crosscoder.sources.DeviceBuffer", None)
+    assert pipeline.dry_run("crosscoder", config)[Place.HOST]["shuffle buffer"] == 4096 * 4 * 96
+    pipeline.run("crosscoder", config, tmp_path / "host")
+    ours, theirs = (tmp_path / name / "crosscoder.safetensors" for name in ("host", "devices"))
+    assert ours.read_bytes() == theirs.read_bytes()
+
+
 def test_traces_resume_and_the_crosscoder_learns_from_them(tiny_model, tmp_path, monkeypatch):
     changes = {"generate": True, "max_documents": 20, "max_new_tokens": 16, "batch_size": 2}
     config = tiny.config(tiny_model, **{f"traces__{key}": x for key, x in changes.items()})
@@ -102,8 +119,8 @@ def test_traces_resume_and_the_crosscoder_learns_from_them(tiny_model, tmp_path,
     )
     learnt = files.read_json(tmp_path / "crosscoder.json")["traces"]
     assert learnt["documents"] == len(rows) > 10
-    (stored,) = tmp_path.glob("stages/*/activations.json")
-    assert files.read_json(stored)["shape"][0] == learnt["tokens"]
+    stored = [files.read_json(file)["shape"][0] for file in tmp_path.glob("*/*/activations.json")]
+    assert stored.count(learnt["tokens"]) == 1  # The others are the corpus and its continuations.
 
 
 def test_training_that_cannot_fit_is_refused_before_the_model_runs(
