@@ -183,7 +183,7 @@ STEP = Table(
 
 
 UNTIMED: Table[tuple[str, ...]] = Table(
-    {"cpu": (), "gpu": ("threshold", "sparse", "pair_counts"), "tpu": ()}
+    {"cpu": (), "gpu": ("attention", "threshold", "sparse", "pair_counts"), "tpu": ()}
 )
 """Operations whose Pallas version runs only on request, as it has yet to be timed against XLA."""
 
