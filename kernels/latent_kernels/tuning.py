@@ -41,6 +41,8 @@ class ModelPass(NamedTuple):
         attention_tile: Queries and keys in a tile of that attention.
         long_attention_tile: The same in a lane that threads share.
         tiles_together: Whether all its tiles of queries advance at once, or one after another.
+        attention_operands: Their dtype for a model in 16 bits. float16 has the bits of the
+            TensorFloat-32 that a GPU would round them to, at twice its rate.
         few_rows: A product with no more rows than this has its small operand on the right.
         narrow_hidden: Whether the MLP's first products are written in the model's dtype.
     """
@@ -54,6 +56,7 @@ class ModelPass(NamedTuple):
     attention_tile: int
     long_attention_tile: int
     tiles_together: bool
+    attention_operands: str
     few_rows: int
     narrow_hidden: bool
 
@@ -70,6 +73,7 @@ _CPU_PASS = ModelPass(
     attention_tile=64,
     long_attention_tile=128,
     tiles_together=False,
+    attention_operands="float32",
     few_rows=128,
     narrow_hidden=False,
 )
@@ -83,10 +87,12 @@ _ACCELERATOR_PASS = ModelPass(
     attention_tile=256,
     long_attention_tile=256,
     tiles_together=True,
+    attention_operands="float32",
     few_rows=0,
     narrow_hidden=True,
 )
-MODEL_PASS = Table({"cpu": _CPU_PASS, "gpu": _ACCELERATOR_PASS, "tpu": _ACCELERATOR_PASS})
+_GPU_PASS = _ACCELERATOR_PASS._replace(attention_operands="float16")
+MODEL_PASS = Table({"cpu": _CPU_PASS, "gpu": _GPU_PASS, "tpu": _ACCELERATOR_PASS})
 
 
 # Geometry

@@ -4,7 +4,6 @@ Axes: t queries, s keys, n key-value heads, g query heads for each of those, k a
 """
 
 import dataclasses
-import functools
 from typing import NamedTuple
 
 import jax
@@ -12,7 +11,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from latent_jax.models.layers import soft_cap
-from latent_kernels import tuning
 from latent_kernels.attention.layout import MASKED, Layout
 
 
@@ -33,29 +31,32 @@ class Attention:
         precision: Of the two products.
         tile: Queries and keys in a tile. It divides the length of a lane.
         together: Whether all query tiles advance at once, or one after another.
+        operands: The dtype that the operands of both products are rounded to.
     """
 
     score_cap: float | None
     precision: jax.lax.Precision
     tile: int = 0
     together: bool = True
+    operands: str = "float32"
 
     def scores(
         self, q: Float[Array, "t n g k"], k: Float[Array, "n s k"], visible: Bool[Array, "t s"]
     ) -> Float[Array, "n t g s"]:
         """What goes into the softmax: scaled, capped and masked."""
-        product = functools.partial(jnp.einsum, precision=self.precision)
-        if len(q) == 1 and tuning.MODEL_PASS().few_rows:  # As in `linear`.
-            barrier = jax.lax.optimization_barrier
-            scores = barrier(product("nsk,nkg->nsg", k, barrier(q[0].mT))).mT[:, None]
-        else:
-            scores = product("tngk,nsk->ntgs", q, k)
+        scores = self._product("tngk,nsk->ntgs", q, k)
         return jnp.where(visible[:, None], soft_cap(scores, self.score_cap), MASKED)
 
     def mix(
         self, weights: Float[Array, "n t g s"], v: Float[Array, "n s k"]
     ) -> Float[Array, "n t g k"]:
-        return jnp.einsum("ntgs,nsk->ntgk", weights, v, precision=self.precision)
+        return self._product("ntgs,nsk->ntgk", weights, v)
+
+    def _product(self, axes: str, *arrays: Float[Array, "..."]) -> Float[Array, "..."]:
+        operands = [array.astype(self.operands) for array in arrays]
+        return jnp.einsum(
+            axes, *operands, precision=self.precision, preferred_element_type=jnp.float32
+        )
 
     def __call__(
         self,

@@ -177,8 +177,12 @@ class Forward:
         architecture = block.architecture
         size = self._step_tokens(h)
         tile = self.tuned.long_attention_tile if share else self.tuned.attention_tile
+        operands = "float32" if self.dtype == jnp.float32 else self.tuned.attention_operands
         attention = dataclasses.replace(
-            self.attention, tile=min(size, tile), together=self.tuned.tiles_together
+            self.attention,
+            tile=min(size, tile),
+            together=self.tuned.tiles_together,
+            operands=operands,
         )
 
         def step(

@@ -38,8 +38,8 @@ def one_by_one(q, k, v, chunk, window, cap):
     return expected
 
 
-def tiled(q, k, v, layout, score_cap, dtype, together):
-    form = Attention(score_cap, jax.lax.Precision.HIGHEST, 32, together)
+def tiled(q, k, v, layout, score_cap, dtype, together, operands):
+    form = Attention(score_cap, jax.lax.Precision.HIGHEST, 32, together, operands)
     return form(q, 0, k.swapaxes(0, 1), v.swapaxes(0, 1), layout)
 
 
@@ -56,11 +56,12 @@ def kernel(*arguments, **options):
     ("version", "tolerance"),
     [
         (xla.attention, 2e-3),
-        (functools.partial(tiled, together=False), 1e-5),
-        (functools.partial(tiled, together=True), 1e-5),
+        (functools.partial(tiled, together=False, operands="float32"), 1e-5),
+        (functools.partial(tiled, together=True, operands="float32"), 1e-5),
+        (functools.partial(tiled, together=True, operands="float16"), 5e-3),
         (kernel, 5e-3),
     ],
-    ids=["formula", "tiles in turn", "tiles together", "kernel"],
+    ids=["formula", "tiles in turn", "tiles together", "float16 tiles", "kernel"],
 )
 def test_a_sequence_sees_its_own_past_alone(version, tolerance, window, cap):
     chunk = tree()
