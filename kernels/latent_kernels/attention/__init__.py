@@ -19,7 +19,7 @@ def can_fuse(slots: int, head_size: int, dtype: DTypeLike) -> bool:
     """Whether this device has a kernel for such a lane, of a model in `dtype`."""
     if jnp.dtype(dtype).itemsize != 2 or head_size not in (64, 128, 256) or slots % 64:
         return False
-    return backends.choose_backend("attention", _check, versions=("gpu",)) == "gpu"
+    return backends.choose_backend("attention", _check, versions=["gpu"]) == "gpu"
 
 
 def attention(
