@@ -36,9 +36,13 @@ class ModelPass(NamedTuple):
         streamed_chunk_tokens: The same if weights are streamed. They are read once a chunk.
         lane_multiple: A lane's length is a multiple of this, so that few shapes compile.
         lanes: Lanes of a chunk on a lone device, each with a thread of its own.
+        long_document: From about this length, those threads share a lane that has one.
         step_tokens: Tokens in a step of a lane, unless attention is fused.
         attention_tile: Queries and keys in a tile of that attention.
+        long_attention_tile: The same in a lane that threads share.
         tiles_together: Whether all its tiles of queries advance at once, or one after another.
+        attention_operands: Their dtype for a model in 16 bits. float16 has the bits of the
+            TensorFloat-32 that a GPU would round them to, at twice its rate.
         few_rows: A product with no more rows than this has its small operand on the right.
         narrow_hidden: Whether the MLP's first products are written in the model's dtype.
     """
@@ -47,9 +51,12 @@ class ModelPass(NamedTuple):
     streamed_chunk_tokens: int
     lane_multiple: int
     lanes: int
+    long_document: int
     step_tokens: int
     attention_tile: int
+    long_attention_tile: int
     tiles_together: bool
+    attention_operands: str
     few_rows: int
     narrow_hidden: bool
 
@@ -61,9 +68,12 @@ _CPU_PASS = ModelPass(
     streamed_chunk_tokens=2**13,
     lane_multiple=1024,
     lanes=2,
+    long_document=2048,
     step_tokens=256,
     attention_tile=64,
+    long_attention_tile=128,
     tiles_together=False,
+    attention_operands="float32",
     few_rows=128,
     narrow_hidden=False,
 )
@@ -72,13 +82,17 @@ _ACCELERATOR_PASS = ModelPass(
     streamed_chunk_tokens=2**17,
     lane_multiple=8192,
     lanes=1,
+    long_document=2048,
     step_tokens=8192,
     attention_tile=256,
+    long_attention_tile=256,
     tiles_together=True,
+    attention_operands="float32",
     few_rows=0,
     narrow_hidden=True,
 )
-MODEL_PASS = Table({"cpu": _CPU_PASS, "gpu": _ACCELERATOR_PASS, "tpu": _ACCELERATOR_PASS})
+_GPU_PASS = _ACCELERATOR_PASS._replace(attention_operands="float16")
+MODEL_PASS = Table({"cpu": _CPU_PASS, "gpu": _GPU_PASS, "tpu": _ACCELERATOR_PASS})
 
 
 # Geometry
@@ -112,6 +126,37 @@ GEOMETRY = Table(
 # Generation
 
 
+class Decoding(NamedTuple):
+    """How texts are generated.
+
+    Attributes:
+        tokens_per_call: New tokens in one compiled call. Rows are refilled between calls.
+        prefill_tokens: Tokens of waiting prompts that each device runs at once.
+        room: New tokens that a cache has room for at first. Each growth compiles again.
+        size_step: A cache's length is a multiple of this, so that similar calls share a program.
+        attention: `thin` suits a CPU's products of a few rows, and like `plain` reads the whole
+            cache. `cudnn` stops at each row's length, and is `plain` where cuDNN cannot serve.
+        compile_flops: The arithmetic that takes as long as compiling does. Finished rows are
+            dropped from a batch when that would save more.
+    """
+
+    tokens_per_call: int
+    prefill_tokens: int
+    room: int
+    size_step: int
+    attention: Literal["thin", "plain", "cudnn"]
+    compile_flops: float
+
+
+DECODING = Table(
+    {
+        "cpu": Decoding(8, 2048, 256, 32, "thin", compile_flops=2e11),
+        "gpu": Decoding(16, 8192, 1024, 256, "cudnn", compile_flops=float("inf")),
+        "tpu": Decoding(16, 8192, 512, 128, "plain", compile_flops=float("inf")),
+    }
+)
+
+
 # The crosscoder's step
 
 
@@ -143,7 +188,9 @@ STEP = Table(
 )
 
 
-UNTIMED: Table[tuple[str, ...]] = Table({"cpu": (), "gpu": ("threshold", "sparse"), "tpu": ()})
+UNTIMED: Table[tuple[str, ...]] = Table(
+    {"cpu": (), "gpu": ("attention", "threshold", "sparse", "pair_counts"), "tpu": ()}
+)
 """Operations whose Pallas version runs only on request, as it has yet to be timed against XLA."""
 
 
@@ -206,3 +253,148 @@ FEEDING = Table(
 
 
 # Counting rules
+
+
+class CountTiling(NamedTuple):
+    """The block of work in one call of `pair_counts`.
+
+    Attributes:
+        rows: First premises in a tile.
+        columns: Second premises in a tile.
+        conclusions: Conclusions in a group, which are counted side by side.
+        documents: Documents in a slab. The Pallas versions take 32, the bits of a word.
+        least_slabs: A schedule is padded to this many, so that small ones share a program.
+        narrow: Whether rare conclusions are counted apart in 8 bits. A slab's count must fit them.
+        words: The most words that a tile's packed premises may take, or 0 if none are packed.
+        threads: Tiles in flight on a host, at least.
+        queued: Tiles in flight on each device, at least.
+        shift: Tiles that one host counts and saves together.
+    """
+
+    rows: int
+    columns: int
+    conclusions: int
+    documents: int
+    least_slabs: int = 128
+    narrow: bool = False
+    words: int = 0
+    threads: int = 1
+    queued: int = 3
+    shift: int = 16
+
+
+COUNT_XLA = Table(
+    {
+        # A block of counts fits a core's level-2 cache, and XLA vectorises sums of up to 32 terms.
+        "cpu": CountTiling(
+            rows=64,
+            columns=128,
+            conclusions=32,
+            documents=32,
+            least_slabs=1024,
+            narrow=True,
+            threads=min(32, os.cpu_count() or 1),
+            queued=1,
+            shift=64,
+        ),
+        "gpu": CountTiling(rows=256, columns=256, conclusions=128, documents=128),
+        "tpu": CountTiling(rows=256, columns=256, conclusions=64, documents=128),
+    }
+)
+COUNT_PALLAS = Table(
+    {
+        "gpu": CountTiling(rows=512, columns=512, conclusions=256, documents=32, words=2**28),
+        "tpu": CountTiling(rows=256, columns=256, conclusions=16, documents=32, words=2**27),
+    }
+)
+
+
+# The times of a dry run
+
+
+class Work(NamedTuple):
+    """Amounts of each kind of work: those of a stage, or those that are done in a second.
+
+    To correct a rate, divide the amount that a dry run prints by the seconds that it really took.
+    """
+
+    model_operations: float = 0
+    """In the model's products. A multiplication and an addition count as two."""
+    decoding_bytes: float = 0
+    """Of the weights and the cache, which generation reads for each token."""
+    decoding_blocks: float = 0
+    """Blocks that generation runs one after another, however little each has to do."""
+    covariance_operations: float = 0
+    encoder_operations: float = 0
+    """In the crosscoder's dense product."""
+    table_bytes: float = 0
+    """Of the crosscoder's weights, which sparse products gather and the optimiser passes over."""
+    counts: float = 0
+    """Candidate rules that are counted and binned."""
+    host_operations: float = 0
+    """In spectra and analyses."""
+    host_features: float = 0
+    """Features whose spans, descriptions or thresholds the host works out one by one."""
+    disk_bytes: float = 0
+    compilations: float = 0
+    """Stages that compile their programs, or the equivalent."""
+
+
+class Rates(NamedTuple):
+    """What one device does in a second, or one core of a CPU."""
+
+    hardware: str
+    per_second: Work
+
+
+_HOST_RATES = {"host_operations": 4e10, "host_features": 1500, "disk_bytes": 1e9}
+
+RATES = Table(
+    {
+        "cpu": Rates(
+            "an EPYC core with AVX2",
+            Work(
+                model_operations=9e10,
+                decoding_bytes=1e10,
+                decoding_blocks=2e4,
+                covariance_operations=9e10,
+                encoder_operations=9e10,
+                table_bytes=1e10,
+                counts=6e8,
+                compilations=1,
+                **_HOST_RATES,
+            ),
+        ),
+        "gpu": Rates(
+            "an H100 in bfloat16 (from its data sheet, not yet measured)",
+            Work(
+                model_operations=4.5e14,
+                decoding_bytes=2e12,
+                decoding_blocks=2e4,
+                covariance_operations=1e14,
+                encoder_operations=5.5e14,
+                table_bytes=2e12,
+                counts=2e10,
+                compilations=0.1,
+                **_HOST_RATES,
+            ),
+        ),
+        "tpu": Rates(
+            "a TPU v5e (from its data sheet, not yet measured)",
+            Work(
+                model_operations=1e14,
+                decoding_bytes=4e11,
+                decoding_blocks=2e4,
+                covariance_operations=2e13,
+                encoder_operations=1e14,
+                table_bytes=4e11,
+                counts=1e10,
+                compilations=0.1,
+                **_HOST_RATES,
+            ),
+        ),
+    }
+)
+
+SLOWER_GPUS = {"A100": (0.32, 0.6), "T4": (0.008, 0.1)}
+"""Shares of an H100's operations and of its bytes, by their data sheets. A T4 runs in float32."""

@@ -100,7 +100,7 @@ class StatisticsWriter(Consumer):
         summary, arrays = depth_profiles(rows)
         files.write_arrays(self.output.file(".npz"), **arrays)
         zeros = np.array(summary["all"]["tokens"]) - arrays["all_omega_histogram"].sum(1)
-        for layer in np.flatnonzero(zeros):
+        for layer in np.flatnonzero(zeros).tolist():
             _log.warning(
                 f"Tokens whose residual is zero have no Ω, and are left out of its figures: "
                 f"{zeros[layer]:,} at layer {layer}."
@@ -109,7 +109,8 @@ class StatisticsWriter(Consumer):
 
     def _make_room(self, sinks: int) -> None:
         """Well ahead of need, since a chunk with too many sinks goes through the model again."""
-        self._room = max(self._room, round_up(2 * sinks))
+        if sinks >= 0.75 * self._room:
+            self._room = round_up(2 * sinks)
 
     def _file(self, layer: int) -> Path:
         return self.scratch / f"layer-{layer}.npz"
