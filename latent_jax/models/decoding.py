@@ -50,7 +50,8 @@ class Rows(NamedTuple):
 
     @staticmethod
     def blank(count: int) -> "Rows":
-        return Rows(*np.zeros((3, count), np.int32), np.zeros(count, np.uint32))
+        tokens, positions, written = np.zeros((3, count), np.int32)
+        return Rows(tokens, positions, written, np.zeros(count, np.uint32))
 
 
 class Decoder:

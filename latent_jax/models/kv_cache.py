@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int
 from latent_jax.models.architecture import Architecture
 from latent_jax.models.attention import MASKED
 from latent_jax.models.layers import precision_for, soft_cap
+from latent_kernels.backends import Backend, choose_backend, native_backend
 
 
 class Cache(NamedTuple):
@@ -99,16 +100,25 @@ def _attend_cudnn(
 
 
 def _suits_cudnn(architecture: Architecture, dtype: np.dtype, size: int) -> bool:
-    """It takes 16-bit numbers from Ampere on, no soft cap, and no window that hides anything."""
-    device = jax.local_devices()[0]
+    """It takes 16-bit numbers, no soft cap, and no window that hides anything."""
     return (
-        device.platform == "gpu"
-        and float(device.compute_capability) >= 8
+        native_backend() == "gpu"
         and dtype != jnp.float32
         and architecture.head_size in (64, 128)
         and architecture.score_cap is None
         and all(architecture.window(block) >= size for block in range(architecture.blocks))
+        and choose_backend("decoding", _check_cudnn) == "gpu"
     )
+
+
+def _check_cudnn(_: Backend) -> None:
+    """Raises unless cuDNN runs here, and agrees with XLA."""
+    rng = np.random.default_rng(0)
+    shapes = [(2, 2, tokens, 128) for tokens in (6, 256, 256)]
+    q, keys, values = (jnp.asarray(rng.normal(size=shape), jnp.bfloat16) for shape in shapes)
+    arguments = (q / 8, Cache(keys, values), np.array([2, 200], np.int32), 256, None)
+    found = jax.jit(_attend_cudnn)(*arguments)
+    np.testing.assert_allclose(found, jax.jit(_attend_plain)(*arguments), atol=0.05)
 
 
 def _weights(

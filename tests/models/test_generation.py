@@ -89,6 +89,8 @@ def test_each_attention_follows_its_formula(name, monkeypatch):
         monkeypatch.setattr(
             jax.nn, "dot_product_attention", lambda *a, implementation, **k: fused(*a, **k)
         )
+    if name == "cudnn":
+        kv_cache._check_cudnn("gpu")
     rng = np.random.default_rng(0)
     q, keys, values = (rng.normal(size=(3, 2, n, 64)).astype(jnp.bfloat16) for n in (6, 32, 32))
     q /= 8
