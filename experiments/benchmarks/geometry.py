@@ -50,8 +50,8 @@ def benchmark() -> dict[str, Any]:
                 flush=True,
             )
     expected, *profiles = (found.pop("profile") for found in results.values())
-    for profile in profiles:
-        geometry_job.check(profile, expected, job.dtype)
+    if not all(geometry_job.agree(profile, expected, job.dtype) for profile in profiles):
+        raise AssertionError("the contenders' profiles differ")
 
     peak = harness.alone(harness.matmul_peak, job.dtype)["flops"]
     floor = results["ours"]["flop"] / peak

@@ -24,7 +24,7 @@ def measure(name: str, job: Job, runs: int = 1) -> dict[str, Any]:
 
     Returns:
         The `seconds` of the first run, with loading, tokenising and compiling but no imports. Of
-        the last run, the `warm_seconds` and the `profile` for `check`. Ours and the best peer add
+        the last run, the `warm_seconds` and the `profile` for `agree`. Ours and the best peer add
         the `pass_seconds`, without tokenising and spectra: ours still reads its weights in them.
         Ours adds the `tokens`, and the `flop` of the weight products and covariances, which over
         the matmul rate give the floor.
@@ -33,10 +33,10 @@ def measure(name: str, job: Job, runs: int = 1) -> dict[str, Any]:
     return results[-1] | {"seconds": results[0]["seconds"], "warm_seconds": results[-1]["seconds"]}
 
 
-def check(profile: list[list[float]], expected: list[list[float]], dtype: str) -> None:
-    """Mean Ω and effective rank agree. transformers' last hidden state is after the final norm."""
+def agree(profile: list[list[float]], expected: list[list[float]], dtype: str) -> bool:
+    """In mean Ω and effective rank. transformers' last hidden state is after the final norm."""
     tolerance = 1e-3 if dtype == "float32" else 0.1
-    np.testing.assert_allclose(np.array(profile)[:, :-1], np.array(expected)[:, :-1], tolerance)
+    return np.allclose(np.array(profile)[:, :-1], np.array(expected)[:, :-1], tolerance, 0)
 
 
 def ours(job: Job, stream_layers: bool = False) -> dict[str, Any]:
