@@ -136,7 +136,7 @@ class Bench:
     ) -> dict[str, Result]:
         """The results of those that finish, of `ours`, `ours_pallas` and the `peers`."""
         found = {"ours": self.run(f"{part}_ours", limit, measure, "ours", *job)}
-        if self.has_pallas and part != "generation":  # Decoding has no Pallas kernel.
+        if self.has_pallas:
             name = "ours_pallas"
             found[name] = self.run(f"{part}_{name}", limit, with_pallas, measure, "ours", *job)
         for peer in peers if self.has_peers else []:

@@ -28,6 +28,10 @@ class Table[Values]:
 # The model's pass
 
 
+WEIGHTS_AS_THEY_LIE = {"xla_gpu_dot_merger_threshold_mb": 0}
+"""Compiler options. A GPU would join products that share an input, and copy their weights."""
+
+
 class ModelPass(NamedTuple):
     """How a chunk of tokens goes through a model.
 
@@ -182,16 +186,16 @@ class Step(NamedTuple):
 STEP = Table(
     {
         "cpu": Step(2**12, 2**30, 1, 2**26, 32, 64, packed_sort=True),
-        "gpu": Step(2**15, 2**33, 128, 2**29, 384, 32, packed_sort=False),
+        "gpu": Step(2**14, 2**32, 128, 2**28, 384, 32, packed_sort=False),
         "tpu": Step(2**13, 2**31, 512, 2**27, 384, 32, packed_sort=False),
     }
 )
 
 
 UNTIMED: Table[tuple[str, ...]] = Table(
-    {"cpu": (), "gpu": ("attention", "threshold", "sparse", "pair_counts"), "tpu": ()}
+    {"cpu": (), "gpu": ("attention", "decoding", "threshold", "sparse", "pair_counts"), "tpu": ()}
 )
-"""Operations whose Pallas version runs only on request, as it has yet to be timed against XLA."""
+"""Operations whose Pallas or cuDNN version runs only on request, until it is timed against XLA."""
 
 
 class Threshold(NamedTuple):

@@ -40,8 +40,8 @@ class TrainSettings(Settings):
     held_out_fraction: float = Field(0.05, gt=0, lt=1)
     """The share of documents that is kept out of training, for the metrics."""
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the one dense product, which finds the active features. `auto` is bfloat16 where the
-    device has it. Activations, weights and moments are always float32."""
+    """Of the operands of every product. `auto` is bfloat16 where the device has it. Sums, weights
+    and moments are always float32."""
     seed: int = Field(0, ge=0)
     """Fixes the first weights, the held-out documents and the batches."""
 

@@ -146,7 +146,12 @@ def _resize(forward: Forward, cache: Cache, rows: Int[Array, "rows"], size: int)
     return jax.lax.with_sharding_constraint(resized, _layout(forward))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2, 9), donate_argnums=6)
+@functools.partial(
+    jax.jit,
+    static_argnums=(0, 1, 2, 9),
+    donate_argnums=6,
+    compiler_options=tuning.WEIGHTS_AS_THEY_LIE,
+)
 def _write_many(
     forward: Forward,
     attend: Attend,

@@ -119,7 +119,7 @@ class Forward:
     def _step_tokens(self, lane: Float[Array, "s d"]) -> int:
         return math.gcd(len(lane), self.tuned.step_tokens)
 
-    @functools.partial(jax.jit, static_argnums=(0, 4))
+    @functools.partial(jax.jit, static_argnums=(0, 4), compiler_options=tuning.WEIGHTS_AS_THEY_LIE)
     def _block(
         self,
         params: Params,

@@ -172,7 +172,7 @@ def cache_bytes(
     architecture: Architecture,
     batch_size: int,
     length: int,
-    dtype: jax.typing.DTypeLike = np.float32,
+    dtype: jax.typing.DTypeLike,
 ) -> int:
     """The most keys and values that each device holds, for texts of up to `length` tokens.
 

@@ -34,7 +34,7 @@ def _needs(model: Model, text: Tokenized, settings: BaselineSettings) -> Iterato
         architecture = model.preview.architecture
         document = text.about["max_length"]
         longest = min(document + (settings.max_new_tokens or document), architecture.context)
-        cache = models.cache_bytes(architecture, rows, longest)
+        cache = models.cache_bytes(architecture, rows, longest, model.dtype)
         yield Need(Place.DEVICE, "keys and values of attempts, at most", cache)
 
 

@@ -27,7 +27,9 @@ _USUAL_NEW_TOKENS = 48
 
 def _needs(model: Model, text: Text, settings: OwnTextSettings) -> Iterator[Need]:
     rows = min(settings.batch_size, text.about["documents"])
-    cache = models.cache_bytes(model.preview.architecture, rows, text.about["max_length"])
+    cache = models.cache_bytes(
+        model.preview.architecture, rows, text.about["max_length"], model.dtype
+    )
     yield model.weights_need()
     yield Need(Place.DEVICE, "keys and values of the model's own text, at most", cache)
 

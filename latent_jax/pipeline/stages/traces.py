@@ -27,7 +27,9 @@ _USUAL_PROBLEM_TOKENS = 128
 
 def _needs(model: Model, settings: TraceSettings, length: Length) -> Iterator[Need]:
     longest = length.max_length + settings.max_new_tokens
-    cache = models.cache_bytes(model.preview.architecture, settings.batch_size, longest)
+    cache = models.cache_bytes(
+        model.preview.architecture, settings.batch_size, longest, model.dtype
+    )
     yield model.weights_need()
     yield Need(Place.DEVICE, "keys and values of traces, at most", cache)
 
