@@ -80,16 +80,17 @@ def test_the_counts_of_a_strict_rule_are_those_of_the_text(fully_judged):
     described = run.features.groupby("counted_as").agg({"recall": "max", "precision": "min"})
     whole = described.query("recall > 0.97 and precision > 0.99").index
     texts = [(problem.split(), solution.split()) for problem, solution in WORLD.problems(1500, 1)]
-    checked = 0
+    shares = []
     for rule in run.rules.query("label == 'strict'").itertuples():
         words = [plain_text(own) for own in (*rule.premise_texts, rule.conclusion_text)]
         if set(rule.premises) <= set(whole) and set(words) <= set(WORLD.logic.names):
             holding = [own for own in texts if set(words[:-1]) <= {*own[0], *own[1]}]
             following = [own for own in holding if words[-1] in own[1]]
             assert rule.corpus_support == pytest.approx(len(holding), rel=0.15)
-            assert rule.corpus_joint <= len(following) * 1.05
-            checked += 1
-    assert checked > 10
+            shares.append(rule.corpus_joint / len(following))
+    # A false premise adds to both counts, so the largest share has the support's tolerance.
+    assert len(shares) > 10 and max(shares) <= 1.15
+    assert np.median(shares) == pytest.approx(1, abs=0.02)
 
 
 def test_one_setting_adds_the_untrained_twin_and_a_second_seed(sound):
