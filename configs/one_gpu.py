@@ -1,10 +1,10 @@
 """One GPU of 40 GB or more: the paper's crosscoder, on a sixth of its tokens.
 
-    XLA_PYTHON_CLIENT_MEM_FRACTION=0.9 latent-jax audit --config=one_gpu[:MODEL] --workdir=runs/gpu
+    latent-jax audit --config=one_gpu[:MODEL] --workdir=runs/gpu
 
 It needs the Hub for the corpora, 32 GB of host memory and 150 GB of disk. The judge runs on the
-same GPU. A 7B model needs 80 GB. Without that variable JAX takes only 75% of the card, and a
-40 GB one is refused. It has not run on a real GPU.
+same GPU. A 7B model needs 80 GB, and XLA_PYTHON_CLIENT_MEM_FRACTION=0.9 in the environment to keep
+its shuffle buffer on the card. It has not run on a real GPU.
 """
 
 from ml_collections import ConfigDict

@@ -44,10 +44,10 @@ from latent_jax.pipeline.store.folder import RunFolder
 # The config, the card, how many, and the share of memory that the config tells JAX to take
 TARGETS = [
     ("colab_t4", "T4", 1, 0.75),
-    ("one_gpu", "A100-40GB", 1, 0.9),
+    ("one_gpu", "A100-40GB", 1, 0.75),
     ("one_gpu:Qwen/Qwen2.5-7B", "H100", 1, 0.9),
     ("soundness_paper:Qwen/Qwen2.5-1.5B", "H100", 1, 0.75),
-    ("soundness_paper", "H100", 2, 0.9),
+    ("soundness_paper", "H100", 1, 0.9),
     ("gpu_node", "H100", 8, 0.75),
     ("gpu_node", "A100", 8, 0.75),
     ("geometry_paper", "T4", 1, 0.75),
