@@ -2,8 +2,8 @@
 
     latent-jax sal --config=soundness_paper:MODEL --workdir=runs/MODEL
 
-It fits one 80 GB GPU. A 7B model needs XLA_PYTHON_CLIENT_MEM_FRACTION=0.9 in the environment, 256 GB
-of host memory, where its shuffle buffer then lies, and 400 GB of disk.
+It fits one 80 GB GPU. A 7B model needs XLA_PYTHON_CLIENT_MEM_FRACTION=0.9 in the environment,
+256 GB of host memory, where its shuffle buffer then lies, and 400 GB of disk.
 The corpora come from the Hub. The run pauses for batch files, up to 140,000 requests in all;
 with --config.judge.batch=false --config.judge.url=URL it asks a server. It has not been run.
 """
