@@ -14,6 +14,7 @@ def get_config() -> ConfigDict:
     config = default.get_config()
     config.data.max_documents = 200
     config.crosscoder.features = 1024
+    config.crosscoder.steps = 200
     config.score.max_new_tokens = 32
     config.baselines.problems = 8
     config.judge.rules = 100
