@@ -76,7 +76,7 @@ def _product_flops(multiply: Callable[[int], object], sizes: Sizes, on_cpu: bool
     rates = []
     for most in (256, 1024, 4096) if on_cpu else (8192,):
         features = min(most, sizes.features)
-        seconds = min(harness.timed(lambda count=features: multiply(count)) for _ in range(8))
+        seconds = harness.fastest(lambda count=features: multiply(count))
         rates.append(2 * sizes.tokens * features * sizes.width / seconds)
     return max(rates)
 

@@ -76,7 +76,7 @@ def _floor(job: Job, model: Any, texts: Texts, flops: float) -> float:
     import jax.numpy as jnp
 
     array = jnp.ones((2**13, 2**15))
-    seconds = min(harness.timed(lambda: array.sum(1).block_until_ready()) for _ in range(8))
+    seconds = harness.fastest(lambda: array.sum(1).block_until_ready())
     bandwidth = array.nbytes / seconds
 
     architecture = model.architecture
@@ -119,7 +119,7 @@ def _transformers(job: Job, compiled: bool) -> Result:
     result = _timed(job, write)
     size = 2048 if model.device.type == "cpu" else 8192
     x = torch.randn(size, size, dtype=model.dtype, device=model.device)
-    seconds = min(harness.timed(lambda: (x @ x.T)[0, 0].item()) for _ in range(8))
+    seconds = harness.fastest(lambda: (x @ x.T)[0, 0].item())
     return result | {"flops": 2 * size**3 / seconds}
 
 

@@ -57,6 +57,11 @@ def timed(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def fastest(call: Callable[[], object]) -> float:
+    """The seconds of the best of several calls, which leaves compiling out."""
+    return min(timed(call) for _ in range(8))
+
+
 def matmul_peak(dtype: str) -> dict[str, float]:
     """The floating-point operations a second of one large product in JAX."""
     import jax
@@ -67,5 +72,5 @@ def matmul_peak(dtype: str) -> dict[str, float]:
     size = 2048 if jax.default_backend() == "cpu" else 8192
     x = jax.random.normal(jax.random.key(0), (size, size), jnp.dtype(dtype))
     product = jax.jit(linear)
-    seconds = min(timed(lambda: product(x, x).block_until_ready()) for _ in range(8))
+    seconds = fastest(lambda: product(x, x).block_until_ready())
     return {"flops": 2 * size**3 / seconds}

@@ -30,8 +30,8 @@ def measure(small: bool) -> dict[str, float]:
         for backend in dict.fromkeys(["xla", pallas]):
             run = call(importlib.import_module(f"latent_kernels.{operation}.{backend}"))
             outputs.append(run())
-            times = [harness.timed(lambda run=run: jax.block_until_ready(run())) for _ in range(5)]
-            seconds[f"{name}_{backend}_seconds"] = min(times)
+            best = harness.fastest(lambda run=run: jax.block_until_ready(run()))
+            seconds[f"{name}_{backend}_seconds"] = best
         if not jax.tree.all(jax.tree.map(jnp.array_equal, outputs[0], outputs[-1])):
             raise AssertionError(f"the versions of {name} differ")
     return seconds

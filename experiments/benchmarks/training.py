@@ -195,8 +195,7 @@ def _floor(model: str, sizes: Sizes) -> dict[str, Any]:
     flops = harness.matmul_peak(dtype)["flops"]
     array = jnp.ones(2**24 if jax.default_backend() == "cpu" else 2**29, jnp.float32)
     negate = jax.jit(jnp.negative)
-    copies = (harness.timed(lambda: negate(array).block_until_ready()) for _ in range(8))
-    bandwidth = 2 * array.nbytes / min(copies)
+    bandwidth = 2 * array.nbytes / harness.fastest(lambda: negate(array).block_until_ready())
 
     config = json.loads(Path(model, "config.json").read_text())
     width = config["hidden_size"]
